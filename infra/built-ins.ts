@@ -1,0 +1,21 @@
+import type { BuiltIns } from '../shared/service/built-ins.ts';
+
+/** What `uses:` can name. Each loads when a service first needs it. */
+export const builtIns: BuiltIns = new Map<string, () => Promise<{ default: unknown }>>([
+  ['mon-failover', () => import('../functions/mon-failover/handler.ts')],
+  ['pvc-cleanup', () => import('../functions/pvc-cleanup/handler.ts')],
+  ['druid-deploy', () => import('../functions/druid-deploy/handler.ts')],
+  ['config-update', () => import('../functions/config-update/handler.ts')],
+  ['rolling-restart', () => import('../functions/rolling-restart/handler.ts')],
+  ['provider-install', () => import('../functions/provider-install/handler.ts')],
+  ['topology-patches', () => import('../functions/topology-patches/handler.ts')],
+  ['remediate', () => import('../functions/remediate/handler.ts')],
+  ['cordon-node', () => import('../functions/cordon-node/handler.ts')],
+  ['drain-node', () => import('../functions/drain-node/handler.ts')],
+  ['uncordon-node', () => import('../functions/uncordon-node/handler.ts')],
+  ['taint-node', () => import('../functions/taint-node/handler.ts')],
+  ['untaint-node', () => import('../functions/untaint-node/handler.ts')],
+  ['restart-node', () => import('../functions/restart-node/handler.ts')],
+  ['check-leaders', () => import('../functions/check-leaders/handler.ts')],
+  ['wait-endpoints', () => import('../functions/wait-endpoints/handler.ts')],
+]);

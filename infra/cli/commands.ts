@@ -1,0 +1,17 @@
+import type { Command } from 'commander';
+
+type Loader = () => Promise<{ register: (program: Command) => void }>;
+
+/** Every command, in the order that `--help` lists them. */
+export const commands = new Map<string, Loader>([
+  ['run', () => import('./commands/run.ts')],
+  ['serve', () => import('./commands/serve.ts')],
+  ['check', () => import('./commands/check.ts')],
+  ['manifests', () => import('./commands/manifests.ts')],
+  ['runs', () => import('./commands/runs.ts')],
+  ['dead-letters', () => import('./commands/dead-letters.ts')],
+  ['ops', () => import('./commands/ops.ts')],
+  ['cluster-config', () => import('./commands/cluster-config.ts')],
+  ['provider', () => import('./commands/provider.ts')],
+  ['patches', () => import('./commands/patches.ts')],
+]);

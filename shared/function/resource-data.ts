@@ -1,0 +1,28 @@
+import { z, type ZodType } from 'zod';
+import type { Kind, ObjectOf } from '../kube/objects.ts';
+
+export interface ResourceData<T> {
+  object: T;
+  /** Only in an `updated` event. */
+  previous?: T;
+}
+
+function objectSchema({ apiVersion, kind, schema }: Kind): ZodType {
+  const header = z.looseObject({ apiVersion: z.literal(apiVersion), kind: z.literal(kind) });
+  if (!schema) return header;
+  return header.transform((object, context) => {
+    const parsed = schema.safeParse(object);
+    for (const { message, path } of parsed.error?.issues ?? []) context.addIssue({ code: 'custom', message, path });
+    return { ...object, ...(parsed.data as object | undefined) };
+  });
+}
+
+/** The `data` schema of a function that answers resource events of these kinds. It types `event.data`. */
+export function resourceData<const Kinds extends [Kind, ...Kind[]]>(
+  ...kinds: Kinds
+): ZodType<ResourceData<ObjectOf<Kinds[number]>>> {
+  const object = kinds.length === 1 ? objectSchema(kinds[0]) : z.union(kinds.map(objectSchema));
+  // An update that repairs an object must not be refused for what the object was before.
+  const schema: ZodType = z.object({ object, previous: object.optional().catch(undefined) });
+  return schema as ZodType<ResourceData<ObjectOf<Kinds[number]>>>;
+}

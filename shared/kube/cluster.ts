@@ -1,0 +1,52 @@
+import type { Kube, Write } from './kube.ts';
+import type { AnyObject, Kind, Selection } from './objects.ts';
+
+export interface ListPage {
+  items: AnyObject[];
+  /** The version of the whole list, the same on every page. */
+  resourceVersion: string;
+}
+
+export type WatchEvent =
+  { type: 'ADDED' | 'MODIFIED' | 'DELETED'; object: AnyObject } | { type: 'BOOKMARK'; resourceVersion: string };
+
+export interface WatchOptions {
+  resourceVersion: string;
+  /** The stream ends after this much silence. Time that the reader spends on a batch does not count. */
+  idleTimeoutMs: number;
+  signal: AbortSignal;
+}
+
+export interface KubeOptions {
+  fieldManager: string;
+  /** Calls are refused once it aborts. */
+  signal?: AbortSignal;
+  dryRun?: boolean;
+  /** What `edit` records with `once`. */
+  idempotencyKey?: string;
+  onWrite?: (write: Write) => void;
+  /** Told each value of a Secret that is read or written, so that it can be kept out of logs. */
+  onSecret?: (value: string) => void;
+}
+
+/** A connection to one API server. Nothing is loaded or dialled before the first call. Failures are KubeErrors. */
+export interface Cluster {
+  /** The kubeconfig's context and the server's address. */
+  describe(): Promise<{ context: string; server: string }>;
+
+  /** The UID of `kube-system`, and the store's current resourceVersion if the account may learn it. */
+  identify(signal?: AbortSignal): Promise<{ uid: string; revision?: string }>;
+
+  /** A consistent list, page by page. Items have their apiVersion and kind. No page is retried. */
+  listPages(query: Kind & Selection, signal?: AbortSignal): AsyncIterable<ListPage>;
+
+  /**
+   * One watch request, with bookmarks. Yields an empty batch once the server has accepted it, then whatever has
+   * arrived each time it is asked. Returns when the server closes the stream or falls silent. Never retries.
+   */
+  watch(query: Kind & Selection, options: WatchOptions): AsyncIterable<WatchEvent[]>;
+
+  kube(options: KubeOptions): Kube;
+
+  close(): void;
+}

@@ -1,0 +1,4 @@
+// The part of this folder that is public API. Only this folder talks to the API server.
+export { isKubeError, KubeError, type KubeErrorReason } from './errors.ts';
+export type { Condition, DeleteOptions, Deletion, Kube, Notice, Patch, Write, Written } from './kube.ts';
+export type { AnyObject, Kind, KubeObject, Manifest, ObjectOf, ObjectRef, Target, Wire } from './objects.ts';

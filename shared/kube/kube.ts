@@ -1,0 +1,97 @@
+import type { Operation as JsonPatchOperation } from 'rfc6902';
+import type { AnyObject, Kind, Manifest, ObjectName, ObjectOf, ObjectRef, Selection, Target } from './objects.ts';
+
+/** An object is a JSON merge patch, and a list is a JSON Patch. */
+export type Patch = Record<string, unknown> | JsonPatchOperation[];
+
+export interface Written {
+  action: 'created' | 'configured' | 'unchanged';
+  object: AnyObject;
+}
+
+export interface Guard {
+  /** Write only if the object still has the resourceVersion of the target. */
+  ifUnchanged?: boolean;
+}
+
+export interface DeleteOptions extends Guard {
+  propagation?: 'Background' | 'Foreground' | 'Orphan';
+  gracePeriodSeconds?: number;
+}
+
+/** `absent`: it was gone already. `changed`: a precondition failed, so nothing was deleted. */
+export type Deletion = 'deleted' | 'absent' | 'changed';
+
+export interface Condition {
+  type: string;
+  status: 'True' | 'False' | 'Unknown';
+  reason: string;
+  message?: string;
+}
+
+export interface Notice {
+  /** Normal unless given. */
+  type?: 'Normal' | 'Warning';
+  reason: string;
+  message: string;
+}
+
+/** The cluster, as a function sees it. Every read is live, and every write is safe to repeat. */
+export interface Kube {
+  /** The object, or undefined if there is none. A kind that is not installed is an error, not an absence. */
+  get<const K extends Kind>(ref: K & ObjectName): Promise<ObjectOf<K> | undefined>;
+
+  /** Every matching object. A list that cannot be completed is an error. */
+  list<const K extends Kind>(query: K & Selection): Promise<ObjectOf<K>[]>;
+
+  /** Server-side apply. Makes no write when nothing would change, and never deletes to get past an immutable field. */
+  apply(manifest: Manifest, options?: { fieldManager?: string }): Promise<Written>;
+
+  /** Creates the object unless one of that name exists, which is returned as `unchanged`. */
+  create(manifest: Manifest): Promise<Written>;
+
+  patch(target: Target, patch: Patch, options?: Guard & { subresource?: 'status' | 'scale' }): Promise<Written>;
+
+  /**
+   * Reads the object, asks `change` for a merge patch (or undefined for none) and writes it only if the object is
+   * still as read, starting again otherwise. With `once`, the run's idempotency key is recorded on the object in the
+   * same write, so a repeat of the run changes nothing. Undefined if the object is gone.
+   */
+  edit<const K extends Kind>(
+    target: K & Target,
+    change: (live: ObjectOf<K>) => Record<string, unknown> | undefined,
+    options?: { once?: boolean; subresource?: 'status' },
+  ): Promise<Written | undefined>;
+
+  /** Always sends the UID as a precondition, reading it first if the target has none. */
+  delete(target: Target, options?: DeleteOptions): Promise<Deletion>;
+
+  /** Evicts a pod through its disruption budgets. A budget's refusal is a KubeError with the reason TooManyRequests. */
+  evict(pod: Target, options?: { gracePeriodSeconds?: number }): Promise<Deletion>;
+
+  /** Merges into the status; null removes a field. Makes no write when nothing would change. */
+  setStatus(target: Target, status: Record<string, unknown>, options?: Guard): Promise<Written>;
+
+  /** Sets one entry of `status.conditions`, keeping its transition time while its status stays the same. */
+  setCondition(target: Target, condition: Condition): Promise<Written>;
+
+  /** Records a Kubernetes Event, unless the same notice about the same object is already there. */
+  record(target: Target, notice: Notice): Promise<void>;
+
+  /** False if the object is gone, or is being deleted without this finalizer. */
+  addFinalizer(target: Target, finalizer: string): Promise<boolean>;
+
+  removeFinalizer(target: Target, finalizer: string): Promise<void>;
+
+  /** How the API server serves a kind, or undefined if it is not installed. */
+  discover(kind: Kind): Promise<{ plural: string; namespaced: boolean } | undefined>;
+}
+
+/** One write that reached the API server, or would have in a dry run. Holds no Secret value. */
+export interface Write {
+  verb: 'create' | 'update' | 'delete' | 'evict' | 'status' | 'record';
+  target: ObjectRef;
+  dryRun: boolean;
+  /** A unified diff of the object's YAML. */
+  diff: string;
+}

@@ -1,0 +1,2 @@
+/** Starts and reads Operations from a handler. */
+export type Operations = Record<string, never>;

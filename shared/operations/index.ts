@@ -1,0 +1,1 @@
+export type { Operations } from './client.ts';
