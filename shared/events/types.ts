@@ -12,6 +12,7 @@ export const EventType = {
   alertFiring: 'dev.onkube.alert.firing',
   alertResolved: 'dev.onkube.alert.resolved',
   tick: 'dev.onkube.schedule.tick',
+  started: 'dev.onkube.service.started',
   failoverCompleted: 'dev.onkube.rook.failover.completed',
   configUpdated: 'dev.onkube.config.updated',
   stepCompleted: 'dev.onkube.operation.step.completed',
@@ -21,5 +22,5 @@ export const EventType = {
 
 /** Whether only onkube itself may produce this type, so that a handler cannot emit it. */
 export function isReservedType(type: string): boolean {
-  return /^dev\.onkube\.(resource|alert|schedule|operation)(\.|$)/i.test(type);
+  return /^dev\.onkube\.(resource|alert|schedule|operation|service\.started)(\.|$)/i.test(type);
 }

@@ -1,0 +1,40 @@
+import { canonicalJson, stableId } from '../support/hash.ts';
+import type { Envelope } from './envelope.ts';
+
+/** An event to emit. Whatever it leaves out is filled in; its other attributes are kept. */
+export type Offspring = Partial<Envelope> & { type: string };
+
+export interface Parentage {
+  cause: Envelope;
+  /** The emitting function, as a CloudEvent source. */
+  source: string;
+  dryRun: boolean;
+}
+
+/** How many emitted events lie between this one and the outside event that began its chain. */
+export function hopsOf(event: Envelope): number {
+  const hops = Number(event.onkubehops ?? 0);
+  return Number.isSafeInteger(hops) && hops > 0 ? hops : 0;
+}
+
+/** Whether a dry run emitted this event, which makes every run that it causes a dry one. */
+export const isDry = (event: Envelope): boolean => event.onkubedryrun === true || event.onkubedryrun === 'true';
+
+/** Completes an emitted event. Its id derives from its cause, function and content, so a repeated run repeats it. */
+export function deriveEvent(offspring: Offspring, { cause, source, dryRun }: Parentage): Envelope {
+  const content = canonicalJson([offspring.type, offspring.subject, offspring.data, offspring.data_base64]);
+  const id = offspring.id ?? stableId(cause.source, cause.id, source, content);
+  return {
+    specversion: '1.0',
+    source,
+    time: new Date().toISOString(),
+    ...(offspring.data !== undefined && { datacontenttype: 'application/json' }),
+    ...(cause.traceparent !== undefined && { traceparent: cause.traceparent }),
+    ...offspring,
+    // A dry event must not make the real one look like a duplicate.
+    id: dryRun ? `${id}-dry` : id,
+    onkubecause: cause.id,
+    onkubehops: hopsOf(cause) + 1,
+    ...(dryRun && { onkubedryrun: true }),
+  };
+}

@@ -1,0 +1,19 @@
+import { randomUUID } from 'node:crypto';
+import type { Envelope, EventDraft } from '../events/envelope.ts';
+import { clusterSource, resourceEvent as build } from '../events/resource-event.ts';
+import { EventType, type ResourceAction } from '../events/types.ts';
+import type { KubeObject } from '../kube/objects.ts';
+
+/** A resource event about a stored object, with the id that the relay would give it. */
+export function resourceEvent<T extends KubeObject>(action: ResourceAction, object: T, previous?: T): Envelope {
+  return build(clusterSource('test'), { action, object, previous });
+}
+
+/** Any other event. It gets a new id unless one is given. */
+export function cloudEvent(event: EventDraft & Partial<Envelope>): Envelope {
+  return { specversion: '1.0', id: randomUUID(), source: '/test', time: new Date().toISOString(), ...event };
+}
+
+export function tickEvent(scheduledAt = new Date()): Envelope {
+  return cloudEvent({ type: EventType.tick, data: { scheduledAt: scheduledAt.toISOString() } });
+}

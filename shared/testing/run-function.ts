@@ -1,0 +1,69 @@
+import { devNull } from 'node:os';
+import { defaultKey } from '../events/default-key.ts';
+import type { Envelope } from '../events/envelope.ts';
+import type { FunctionDefinition } from '../function/define.ts';
+import type { Invocation } from '../function/invocation.ts';
+import { createInvoker } from '../function/invoke.ts';
+import type { Cluster } from '../kube/cluster.ts';
+import { connectCluster } from '../kube/connect.ts';
+import type { ServiceFunction } from '../service/service.ts';
+import { parseDuration } from '../support/duration.ts';
+import { silentLog, type Log } from '../telemetry/log.ts';
+
+export interface RunFunctionOptions {
+  /** A control plane, or one of its users. Without it every `kube` call fails: a test never reaches your own cluster. */
+  controlPlane?: { cluster: Cluster };
+  /** The function's `with`. */
+  with?: unknown;
+  secrets?: Record<string, string>;
+  dryRun?: boolean;
+  /** The function's name. Default `test`. */
+  name?: string;
+  /** Default: the service `test` in `onkube-system`. */
+  service?: { name: string; namespace: string };
+  attempt?: number;
+  log?: Log;
+}
+
+export interface KeyedInvocation extends Invocation {
+  key: string;
+}
+
+function asServiceFunction(definition: FunctionDefinition, options: RunFunctionOptions): ServiceFunction {
+  const { name = 'test', secrets = {}, with: given = {} } = options;
+  const config = definition.config ? definition.config.parse(given) : given;
+  return {
+    name,
+    target: { type: 'handler', definition, config, origin: { uses: name } },
+    triggers: [],
+    secrets: Object.fromEntries(Object.keys(secrets).map((secret) => [secret, { env: secret }])),
+    permissions: [],
+    timeoutMs: parseDuration(definition.defaults?.timeout ?? '30s'),
+    retry: { attempts: 1, backoffMs: 0, maxBackoffMs: 0 },
+    concurrency: 1,
+    approval: 'none',
+    dryRun: options.dryRun ?? false,
+  };
+}
+
+/**
+ * Delivers one event to a function, with no journal and no retry: once for each of its keys, in turn. If `keys`
+ * itself fails, that failure is the only entry.
+ */
+export async function runFunction<Config, Data>(
+  definition: FunctionDefinition<Config, Data>,
+  event: Envelope,
+  options: RunFunctionOptions = {},
+): Promise<KeyedInvocation[]> {
+  const { service = { name: 'test', namespace: 'onkube-system' }, attempt = 1, log = silentLog } = options;
+  const cluster = options.controlPlane?.cluster ?? connectCluster({ kubeconfig: devNull });
+  const invoker = createInvoker({ service, cluster, log, env: options.secrets ?? {} });
+  const fn = asServiceFunction(definition as FunctionDefinition, options);
+  const call = (key: string) => ({ event: structuredClone(event), key, attempt });
+
+  const mapping = await invoker.keys(fn, call(defaultKey(event)));
+  if (mapping.outcome.type !== 'done') return [{ ...mapping, key: defaultKey(event) }];
+  const runs: KeyedInvocation[] = [];
+  for (const key of mapping.outcome.result as string[]) runs.push({ ...(await invoker.invoke(fn, call(key))), key });
+  return runs;
+}
