@@ -43,6 +43,7 @@ export type TriggerInput = Filters &
     | { alert: AlertTriggerInput }
     | { schedule: string | (Filters & { cron: string; timezone?: string }) }
     | { step: Filters }
+    | { start: Filters }
   );
 
 export interface Permission {

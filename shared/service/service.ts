@@ -52,7 +52,13 @@ export interface StepTrigger extends TriggerBase {
   type: 'step';
 }
 
-export type Trigger = KubernetesTrigger | CloudEventTrigger | AlertTrigger | ScheduleTrigger | StepTrigger;
+/** Fires once at each start of `run`. */
+export interface StartTrigger extends TriggerBase {
+  type: 'start';
+}
+
+export type Trigger =
+  KubernetesTrigger | CloudEventTrigger | AlertTrigger | ScheduleTrigger | StepTrigger | StartTrigger;
 
 export interface HandlerTarget {
   type: 'handler';

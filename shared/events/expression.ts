@@ -1,0 +1,90 @@
+// CEL, as `if`, `becomes` and `${{ }}` use it.
+import { Environment } from '@marcbachmann/cel-js';
+import { messageOf } from '../support/errors.ts';
+import { isRecord } from '../support/records.ts';
+import { fromCel, toCel } from './cel-values.ts';
+import type { Envelope } from './envelope.ts';
+
+export type Variables = Record<string, unknown>;
+
+export interface Expression {
+  readonly source: string;
+  /** The value as plain JSON. Throws if the expression fails, for example on a missing field. */
+  evaluate(variables: Variables): unknown;
+  /** An expression that fails, or gives anything but a boolean, counts as false, and `error` says why. */
+  test(variables: Variables): { value: boolean; error?: string };
+}
+
+const ARITHMETIC: Record<string, (left: number, right: number) => number> = {
+  '+': (left, right) => left + right,
+  '-': (left, right) => left - right,
+  '*': (left, right) => left * right,
+  '/': (left, right) => left / right,
+};
+
+function createEnvironment(): Environment {
+  const created = new Environment({
+    unlistedVariablesAreDyn: true,
+    enableOptionalTypes: true,
+    homogeneousAggregateLiterals: false,
+  });
+  // JSON cannot tell 1.0 from 1, so the same field is an int on one object and a double on the next.
+  for (const [operator, apply] of Object.entries(ARITHMETIC)) {
+    const mixed = (left: unknown, right: unknown): number => apply(Number(left), Number(right));
+    created.registerOperator(`int ${operator} double: double`, mixed);
+    created.registerOperator(`double ${operator} int: double`, mixed);
+  }
+  // Kubernetes' CEL has this one, and the library does not.
+  return created.registerFunction(
+    'string.replace(string, string): string',
+    (text: string, old: string, fresh: string) => text.replaceAll(old, () => fresh),
+  );
+}
+
+let environment: Environment | undefined;
+
+/** The library's messages go on to draw the source with a pointer; the first line is the reason. */
+function oneLine(error: unknown, prefix = ''): Error {
+  const [reason = ''] = messageOf(error).split('\n');
+  return new Error(prefix + reason);
+}
+
+function parse(source: string): (variables: Variables) => unknown {
+  environment ??= createEnvironment();
+  try {
+    const { error } = environment.check(source);
+    if (error) throw error;
+    return environment.parse(source);
+  } catch (error) {
+    throw oneLine(error, 'not a valid CEL expression: ');
+  }
+}
+
+/** Throws for what can be told without data: bad syntax, an unknown function, `1 + "a"`. */
+export function compileExpression(source: string): Expression {
+  const program = parse(source);
+  const evaluate = (variables: Variables): unknown => {
+    try {
+      return fromCel(program(toCel(variables)));
+    } catch (error) {
+      throw oneLine(error);
+    }
+  };
+  return {
+    source,
+    evaluate,
+    test(variables) {
+      try {
+        const value = evaluate(variables);
+        return typeof value === 'boolean' ? { value } : { value: false, error: 'The result is not true or false' };
+      } catch (error) {
+        return { value: false, error: messageOf(error) };
+      }
+    },
+  };
+}
+
+/** What an expression sees of an event: the fields of its data, and `event` itself. */
+export function eventVariables(event: Envelope): Variables {
+  return isRecord(event.data) ? { ...event.data, event } : { event };
+}
