@@ -1,0 +1,61 @@
+// What is wrong with a YAML text, in words that say what to do about it.
+import { isScalar, visit, type Document, type LineCounter, type Node, type YAMLError } from 'yaml';
+import { suggestion } from './suggest.ts';
+
+interface Fault {
+  line: number;
+  message: string;
+}
+
+function explain(error: YAMLError, fromHere: string, line: string): string {
+  if (error.code === 'DUPLICATE_KEY') {
+    return `the key ${fromHere.split(/:(?:\s|$)/)[0] ?? ''} appears twice; remove or rename one`;
+  }
+  if (/^ *\t/.test(line)) return 'this line is indented with a tab; YAML needs spaces';
+  if (error.code === 'TAG_RESOLVE_FAILED') return 'a value that starts with ! is a YAML tag; put it in quotes';
+  // Some of the library's messages end with the text that they stumbled on, which may be a password.
+  const reason = `not valid YAML: ${error.message.replace(/: .*/s, '')}`;
+  if (/[{[,]\s*(?:[\w-]+:\s*)?\$\{/.test(line)) return `${reason}; inside { } or [ ], put a \${…} value in quotes`;
+  if (error.code === 'BLOCK_AS_IMPLICIT_KEY') {
+    return `${reason}; check the indentation here and on the next line, and quote a value that holds ": "`;
+  }
+  return `${reason}; check the indentation, quotes and brackets`;
+}
+
+/** Faults that the parser lets through, and that would crash later or change a value without a word. */
+function hiddenFaults(document: Document, report: (node: Node, message: string) => void): void {
+  const anchors = new Map<string, Node>();
+  visit(document, {
+    Value(_key, node) {
+      if (node.anchor) anchors.set(node.anchor, node);
+      if (node.tag === '!') report(node, 'YAML drops a ! at the start of a value; put the value in quotes');
+    },
+    Alias(_key, node, ancestors) {
+      const target = anchors.get(node.source);
+      const hint = anchors.size > 0 ? suggestion(node.source, anchors.keys()) : 'quote a value that starts with *';
+      if (!target) report(node, `no anchor &${node.source} comes before this alias; ${hint}`);
+      else if (ancestors.includes(target)) report(node, `the alias *${node.source} is inside its own anchor`);
+    },
+    Pair(_key, { key }) {
+      if (isScalar(key) && key.value === '__proto__') report(key, '__proto__ cannot be a key; rename it');
+      if (isScalar(key) && key.type === 'PLAIN' && /^[\u00A0\u2000-\u200B\u3000]/.test(key.source ?? '')) {
+        report(key, 'this line is indented with a non-breaking or other special space; use plain spaces');
+      }
+    },
+  });
+}
+
+export function yamlFaults(document: Document, text: string, lines: LineCounter): Fault[] {
+  const faults: Fault[] = [];
+  const unknownTags = document.warnings.filter(({ code }) => code === 'TAG_RESOLVE_FAILED');
+  for (const error of [...document.errors, ...unknownTags].sort((a, b) => a.pos[0] - b.pos[0])) {
+    const offset = Math.min(error.pos[0], text.trimEnd().length);
+    const { line, col } = lines.linePos(offset);
+    const [lineText = ''] = text.slice(offset - col + 1).split('\n', 1);
+    faults.push({ line, message: explain(error, lineText.slice(col - 1), lineText) });
+    // After any other fault the parser is guessing, and what it says next misleads.
+    if (error.code !== 'DUPLICATE_KEY' && error.code !== 'TAG_RESOLVE_FAILED') return faults;
+  }
+  hiddenFaults(document, (node, message) => faults.push({ line: lines.linePos(node.range?.[0] ?? 0).line, message }));
+  return faults;
+}
