@@ -1,0 +1,119 @@
+// The Operation resource. Its status is a stored format: fields may be added, never changed.
+import type { Kube } from '../kube/kube.ts';
+import type { KubeObject } from '../kube/objects.ts';
+import type { Plan, Track } from './plan.ts';
+
+export const OPERATION = { apiVersion: 'onkube.dev/v1alpha1', kind: 'Operation' } as const;
+
+/** Names the function that made an Operation, for selecting. Anyone can set a label: the proof is `status.origin`. */
+export const FUNCTION_LABEL = 'onkube.dev/function';
+
+export const PHASES = [
+  'AwaitingApproval',
+  'Running',
+  'Paused',
+  'Failed',
+  'Completed',
+  'Cancelled',
+  'RolledBack',
+] as const;
+export type Phase = (typeof PHASES)[number];
+
+/** A step that has started and not completed. */
+export interface ActiveStep {
+  index: number;
+  id: string;
+  startedAt: string;
+  /** Counts from 1. */
+  attempt: number;
+  /** When it is to be called again. */
+  notBefore?: string | undefined;
+  /** What it waits for, or its last error. */
+  message?: string | undefined;
+  failed?: boolean | undefined;
+}
+
+/** How far one list of steps has come. Steps are numbered from 0 in the order of the expanded plan. */
+export interface Progress {
+  startedAt: string;
+  total: number;
+  /** Every step before this one is completed or skipped. */
+  cursor: number;
+  /** Steps beyond the cursor that are completed or skipped, as ranges such as `4,7-9`. */
+  ahead?: string | undefined;
+  skipped?: string | undefined;
+  active: ActiveStep[];
+  /** When each running deadline falls. */
+  deadlines?: Record<string, string> | undefined;
+  /** By step id, the results that something may still read. */
+  results?: Record<string, unknown> | undefined;
+}
+
+export interface CompletedStep {
+  id: string;
+  startedAt: string;
+  finishedAt: string;
+  attempts: number;
+  result?: unknown;
+  /** The result was too large to keep for people to read. */
+  resultOmitted?: boolean | undefined;
+}
+
+/** An event that is owed, kept until a run that emitted it is known to be in the journal. */
+export interface Announcement {
+  id: string;
+  type: string;
+  step?: string | undefined;
+  message?: string | undefined;
+}
+
+export interface OperationStatus {
+  phase?: Phase | undefined;
+  /** One line on where things stand. */
+  message?: string | undefined;
+  /** Such as `7/23`. */
+  done?: string | undefined;
+  /** The step under way, or the one that failed. */
+  step?: string | undefined;
+  /** The function that made it, as that function itself recorded. */
+  origin?: string | undefined;
+  approvedAt?: string | undefined;
+  /** Orders Operations that were made within the same second. */
+  arrival?: string | undefined;
+  /** When it was found valid and, if need be, approved. */
+  admittedAt?: string | undefined;
+  holdsLock?: boolean | undefined;
+  /** When a step last started or completed, or the phase last changed. */
+  movedAt?: string | undefined;
+  finishedAt?: string | undefined;
+  /** The list of steps that is running. Default `steps`. */
+  track?: Track | undefined;
+  /** How often it was resumed after a failure. */
+  round?: number | undefined;
+  failure?: { track: Track; step?: string | undefined; message: string } | undefined;
+  progress?: Partial<Record<Track, Progress | undefined>> | undefined;
+  /** The newest completed steps. */
+  recent?: CompletedStep[] | undefined;
+  outbox?: Announcement[] | undefined;
+}
+
+export interface Operation extends KubeObject {
+  spec: Plan;
+  status?: OperationStatus;
+}
+
+/** Whether nothing more happens unless someone asks for a rollback. A failed Operation still awaits a decision. */
+export const isFinished = (status: OperationStatus | undefined): boolean =>
+  status?.phase === 'Completed' || status?.phase === 'Cancelled' || status?.phase === 'RolledBack';
+
+/** The CRD's schema vouches for the outline. The spec is checked in full before anything runs. */
+export const asOperation = (object: KubeObject): Operation => object as Operation;
+
+export async function getOperation(kube: Kube, namespace: string, name: string): Promise<Operation | undefined> {
+  const object = await kube.get({ ...OPERATION, namespace, name });
+  return object && asOperation(object);
+}
+
+export async function listOperations(kube: Kube, namespace: string, labelSelector?: string): Promise<Operation[]> {
+  return (await kube.list({ ...OPERATION, namespace, labelSelector })).map(asOperation);
+}
