@@ -1,6 +1,26 @@
-import { defineConfig } from 'vitest/config';
+import { availableParallelism } from 'node:os';
+import { join } from 'node:path';
+import { defineConfig, type ViteUserConfig } from 'vitest/config';
+
+/** What the tests on real nodes share with the others. */
+export const common: ViteUserConfig['test'] = {
+  // Node itself loads the source, as it loads a user's handlers. So a test and a handler share one copy of each
+  // module, and `onkube` resolves through package.json. The price is that `vi.mock` does not work.
+  experimental: { viteModuleRunner: false, nodeLoader: false },
+  execArgv: ['--conditions=onkube-source'],
+  env: { NODE_COMPILE_CACHE: join(import.meta.dirname, 'node_modules/.cache/node') },
+  globalSetup: ['test/support/global-setup.ts'],
+  // Tests wait for conditions, so only a failing one comes near these.
+  testTimeout: 180_000,
+  hookTimeout: 240_000,
+  expect: { poll: { timeout: 60_000, interval: 100 } },
+};
 
 export default defineConfig({
-  ssr: { resolve: { conditions: ['onkube-source', 'node'] } },
-  test: { include: ['test/**/*.test.ts'], testTimeout: 120_000, hookTimeout: 180_000 },
+  test: {
+    ...common,
+    include: ['test/{unit,integration}/**/*.test.ts', 'examples/**/*.test.ts'],
+    // Integration tests mostly wait, so one more than the cores pays off. Each has a control plane of about 500 MB.
+    maxWorkers: Math.min(availableParallelism() + 1, 8),
+  },
 });

@@ -1,0 +1,36 @@
+import { accessSync, constants, statSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { delimiter, join, resolve } from 'node:path';
+import { RefusedError } from '../../support/errors.ts';
+
+export type Program = 'etcd' | 'kube-apiserver' | 'kube-controller-manager' | 'kube-scheduler' | 'kubectl';
+
+/** Where the toolchain script of a checkout installs the programs. */
+function cacheFolder(env: NodeJS.ProcessEnv): string {
+  const caches = env.XDG_CACHE_HOME?.startsWith('/') ? env.XDG_CACHE_HOME : join(homedir(), '.cache');
+  return join(caches, 'onkube', 'tools');
+}
+
+function isProgram(path: string): boolean {
+  try {
+    accessSync(path, constants.X_OK);
+    return statSync(path).isFile();
+  } catch {
+    return false;
+  }
+}
+
+/** Looks in KUBEBUILDER_ASSETS, then on PATH, then in onkube's cache. */
+export function findProgram(name: Program, env: NodeJS.ProcessEnv = process.env): string {
+  const cache = cacheFolder(env);
+  const folders = [env.KUBEBUILDER_ASSETS ?? '', ...(env.PATH ?? '').split(delimiter), join(cache, 'bin')];
+  const found = folders
+    .filter((folder) => folder !== '')
+    .map((folder) => resolve(folder, name))
+    .find(isProgram);
+  if (found) return found;
+  throw new RefusedError(
+    `A local control plane needs ${name}, which is not in KUBEBUILDER_ASSETS, on PATH or in ${cache}. Install it with:\n` +
+      `  micromamba create -y -p "${cache}" -c conda-forge kubernetes-server=1.34 kubernetes-client=1.34 etcd`,
+  );
+}

@@ -1,0 +1,104 @@
+import { spawn, type ChildProcess } from 'node:child_process';
+import { closeSync, mkdtempSync, openSync, readFileSync, statfsSync } from 'node:fs';
+import type { Socket } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { eventually } from '../eventually.ts';
+import { findProgram, type Program } from './binaries.ts';
+
+/** A private folder and the servers that run in it. Both go when it is closed or this process ends, however it ends. */
+export interface Sandbox {
+  path(name: string): string;
+  /** Resolves once `isReady` passes. A server that exits first fails with the end of its log. */
+  start(program: Program, args: string[], isReady: () => Promise<boolean>): Promise<Server>;
+  close(): Promise<void>;
+}
+
+export interface Server {
+  stop(): Promise<void>;
+}
+
+/** Each line of input replaces the list of process ids. The input ends when its writer closes it or dies. */
+const JANITOR = 'while read -r line; do ids=$line; done; [ -z "$ids" ] || { kill -9 $ids; sleep 1; }; rm -rf "$1"';
+
+/** Rarer garbage collection takes a good part off the start-up time, and the limit bounds what that costs. */
+const GO_SETTINGS = { GOGC: '400', GOMEMLIMIT: '1GiB' };
+
+/** Start-up takes seconds; the rest is for a machine that is starting many at once. */
+const START_TIMEOUT_MS = 170_000;
+
+/** etcd syncs every write, which costs nothing in memory. Containers often have too small a /dev/shm for its log. */
+function makeFolder(): string {
+  try {
+    const { bavail, bsize } = statfsSync('/dev/shm');
+    if (bavail * bsize > 2 ** 31) return mkdtempSync('/dev/shm/onkube-');
+  } catch {
+    // This system has no such folder, or not for us.
+  }
+  return mkdtempSync(join(tmpdir(), 'onkube-'));
+}
+
+function endOf(child: ChildProcess): Promise<void> {
+  return new Promise((resolve) => {
+    child.once('exit', resolve).once('error', resolve);
+  }).then(() => undefined);
+}
+
+function launch(program: Program, args: string[], logFile: string): ChildProcess {
+  const path = findProgram(program);
+  const log = openSync(logFile, 'w');
+  // etcd refuses flags that ETCD_* variables repeat, and a proxy must not get loopback traffic: inherit nothing.
+  const child = spawn(path, args, { env: GO_SETTINGS, stdio: ['ignore', log, log], detached: true });
+  closeSync(log);
+  child.unref();
+  return child;
+}
+
+export function openSandbox(): Sandbox {
+  const folder = makeFolder();
+  const running = new Map<ChildProcess, Server>();
+  const janitor = spawn('/bin/sh', ['-c', JANITOR, 'onkube-janitor', folder], {
+    stdio: ['pipe', 'ignore', 'ignore'],
+    detached: true,
+  });
+  const janitorEnded = endOf(janitor);
+  janitor.unref();
+  (janitor.stdin as Socket).on('error', () => undefined).unref();
+  const tellJanitor = () => janitor.stdin.write(`${[...running.keys()].map(({ pid }) => pid).join(' ')}\n`);
+
+  async function start(program: Program, args: string[], isReady: () => Promise<boolean>): Promise<Server> {
+    if (janitor.stdin.writableEnded) throw new Error('The control plane has been stopped');
+    const logFile = join(folder, `${program}.log`);
+    const child = launch(program, args, logFile);
+    const exited = new AbortController();
+    const ended = endOf(child).then(() => {
+      running.delete(child);
+      tellJanitor();
+      exited.abort(new Error('it exited'));
+    });
+    const stop = async () => {
+      child.ref();
+      child.kill('SIGKILL');
+      await ended;
+    };
+    running.set(child, { stop });
+    tellJanitor();
+    try {
+      await eventually(isReady, { timeoutMs: START_TIMEOUT_MS, what: 'it to be ready', signal: exited.signal });
+      return { stop };
+    } catch (cause) {
+      const log = readFileSync(logFile, 'utf8').trimEnd().split('\n').slice(-15).join('\n');
+      await stop();
+      throw new Error(`${program} did not start. Its log ends:\n${log}`, { cause });
+    }
+  }
+
+  async function close(): Promise<void> {
+    await Promise.all([...running.values()].map((server) => server.stop()));
+    janitor.ref();
+    janitor.stdin.end();
+    await janitorEnded;
+  }
+
+  return { path: (name) => join(folder, name), start, close };
+}

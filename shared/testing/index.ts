@@ -1,0 +1,8 @@
+// The entry `onkube/testing`. It works with any test runner, so it imports none.
+export { startControlPlane, type ControlPlane, type ControlPlaneOptions } from './control-plane.ts';
+export type { Audit, AuditedRequest, AuditQuery } from './control-plane/audit.ts';
+export type { CrdSource } from './control-plane/fixtures.ts';
+export type { AccessRule, User } from './control-plane/users.ts';
+export { cloudEvent, resourceEvent, tickEvent } from './events.ts';
+export { eventually, type EventuallyOptions } from './eventually.ts';
+export { runFunction, type KeyedInvocation, type RunFunctionOptions } from './run-function.ts';
