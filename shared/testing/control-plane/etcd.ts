@@ -33,6 +33,9 @@ export function startEtcd(sandbox: Sandbox): Promise<Etcd> {
       `--listen-client-urls=${url}`,
       `--advertise-client-urls=${url}`,
       '--listen-peer-urls=http://127.0.0.1:0',
+      // A lone member still waits out an election.
+      '--heartbeat-interval=20',
+      '--election-timeout=100',
       '--logger=zap',
     ];
     // The name tells our etcd from another one that won the port.
