@@ -25,6 +25,8 @@ export interface ControlPlane extends User {
   /** The API server's URL. */
   server: string;
   audit: Audit;
+  /** Aborts when the control plane is stopped. */
+  stopped: AbortSignal;
 
   /** Resolves once the API server serves the kinds. */
   installCrds(...sources: (CrdSource | CrdSource[])[]): Promise<void>;
@@ -81,10 +83,12 @@ async function assemble(sandbox: Sandbox, options: ControlPlaneOptions): Promise
     serverStopped();
   }
 
+  const stopping = new AbortController();
   return {
     ...admin,
     server,
     audit,
+    stopped: stopping.signal,
     installCrds: (...sources) => installCrds(admin, sources.flat()),
     createNamespace: (name) => createNamespace(admin.kube, name),
     createUser: async (name, rules) => connect(name, await grantAccess(admin, name, rules)),
@@ -98,6 +102,7 @@ async function assemble(sandbox: Sandbox, options: ControlPlaneOptions): Promise
       if (wasRunning) await apiServer.start();
     },
     async stop() {
+      stopping.abort();
       for (const { cluster } of users) cluster.close();
       await sandbox.close();
     },

@@ -6,3 +6,7 @@ export type { AccessRule, User } from './control-plane/users.ts';
 export { cloudEvent, resourceEvent, tickEvent } from './events.ts';
 export { eventually, type EventuallyOptions } from './eventually.ts';
 export { runFunction, type KeyedInvocation, type RunFunctionOptions } from './run-function.ts';
+export type { NodeSpec } from './simulated-host.ts';
+export type { PodScript } from './simulated-kubelet.ts';
+export { simulateNodes, type SimulatedNodes, type SimulateNodesOptions } from './simulated-nodes.ts';
+export type { Pod, PodEnding } from './simulated-pods.ts';
