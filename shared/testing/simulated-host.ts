@@ -20,7 +20,7 @@ const READY_CONDITIONS = {
   ready: { status: 'True', reason: 'KubeletReady' },
   notReady: { status: 'False', reason: 'KubeletNotReady' },
   dead: { status: 'Unknown', reason: 'NodeStatusUnknown' },
-};
+} as const;
 
 const CAPACITY = { cpu: '64', memory: '256Gi', 'ephemeral-storage': '1Ti', pods: '250' };
 
