@@ -3,6 +3,7 @@ import type { Expression } from '../events/expression.ts';
 import type { FieldPath } from '../events/field-path.ts';
 import type { ResourceAction } from '../events/types.ts';
 import type { FunctionDefinition } from '../function/define.ts';
+import type { Plan } from '../operations/plan.ts';
 import type { Permission } from './inputs.ts';
 
 interface TriggerBase {
@@ -64,8 +65,8 @@ export interface HandlerTarget {
   type: 'handler';
   definition: FunctionDefinition;
   config: unknown;
-  /** The handler's absolute path, or the built-in's name. */
-  origin: { file: string } | { uses: string };
+  /** The handler's absolute path, the built-in's name, or the plan that a composed function starts. */
+  origin: { file: string } | { uses: string } | { steps: Plan };
 }
 
 export interface UrlTarget {
@@ -105,6 +106,8 @@ export interface ServiceFunction {
   limit?: Limit | undefined;
   approval: 'required' | 'none';
   dryRun: boolean;
+  /** When deployed, it runs in a pod of its own. */
+  isolated?: boolean | undefined;
 }
 
 /** `provider.retention`: how much the journal keeps. */

@@ -7,6 +7,8 @@ import { closest, suggestion } from './suggest.ts';
 export interface Problem {
   path: FieldPath;
   message: string;
+  /** The value is of another type than the schema wants, as against a bad value of the right type. */
+  wrongType?: boolean;
 }
 
 export type Checked<Value> = { value: Value; problems?: undefined } | { value?: undefined; problems: Problem[] };
@@ -93,10 +95,16 @@ function findingsOf(issue: core.$ZodIssue, base: FieldPath): Finding[] {
     const [nearest] = fitting.map(inner).sort((a, b) => a.length - b.length);
     if (nearest) return nearest;
   }
-  return [{ path, message: issue.message }];
+  return [{ path, message: issue.message, wrongType: isMismatch(issue) || issue.code === 'invalid_union' }];
 }
 
 const isMismatch = ({ code }: core.$ZodIssue): boolean => code === 'invalid_type' || code === 'invalid_value';
+
+const withoutMeant = ({ path, message, wrongType }: Finding): Problem => ({
+  path,
+  message,
+  ...(wrongType && { wrongType }),
+});
 
 /** Parses a value, or says what is wrong with it, key by key. */
 export async function checkAgainst<Value>(schema: ZodType<Value>, input: unknown): Promise<Checked<Value>> {
@@ -106,5 +114,5 @@ export async function checkAgainst<Value>(schema: ZodType<Value>, input: unknown
   // A misspelt key is one mistake, though it also leaves the right key missing.
   const meant = new Set(findings.map((finding) => finding.meant));
   const isEcho = ({ path }: Finding): boolean => meant.has(JSON.stringify(path)) && valueAt(input, path) === undefined;
-  return { problems: findings.filter((finding) => !isEcho(finding)).map(({ path, message }) => ({ path, message })) };
+  return { problems: findings.filter((finding) => !isEcho(finding)).map(withoutMeant) };
 }

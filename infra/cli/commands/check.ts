@@ -1,0 +1,63 @@
+import { dirname, relative } from 'node:path';
+import type { Command } from 'commander';
+import type { Service, ServiceFunction, Trigger } from '../../../shared/service/service.ts';
+import { counted } from '../../../shared/support/text.ts';
+import { addCommand, outputOption, type CommonOptions, type OutputOptions } from '../options.ts';
+import { formatTable, print, printJson } from '../output.ts';
+import { loadServiceFor } from '../service.ts';
+
+function describeTarget({ target }: ServiceFunction, service: Service): string {
+  // Only the host: a webhook's path or query is often its credential.
+  if (target.type === 'url') return `url ${new URL(target.url).host}`;
+  const { origin } = target;
+  if ('file' in origin) return relative(dirname(service.file), origin.file);
+  return 'uses' in origin ? `built-in ${origin.uses}` : counted(origin.steps.steps.length, 'step');
+}
+
+function describeTrigger(trigger: Trigger): string {
+  switch (trigger.type) {
+    case 'kubernetes':
+      return trigger.kind;
+    case 'cloudevent':
+      return trigger.attributes.type ?? 'cloudevent';
+    case 'alert':
+      return `alert ${trigger.labels.alertname ?? ''}`.trim();
+    case 'schedule':
+      return `schedule "${trigger.cron}"`;
+    case 'step':
+    case 'start':
+      return trigger.type;
+  }
+}
+
+function printSummary(service: Service, file: string): void {
+  const { name, functions, warnings } = service;
+  for (const warning of warnings) console.error(`warning: ${warning}`);
+  const rows = functions.map((fn) => [
+    fn.name,
+    describeTarget(fn, service),
+    [...new Set(fn.triggers.map(describeTrigger))].join(', ') || 'none',
+  ]);
+  if (rows.length > 0) print(`${formatTable(['FUNCTION', 'RUNS', 'TRIGGERS'], rows)}\n`);
+  const counts = [counted(functions.length, 'function'), counted(warnings.length, 'warning')];
+  print(`${file} is valid: service ${name}, ${counts.join(', ')}`);
+}
+
+function summaryOf(service: Service): object {
+  const functions = service.functions.map((fn) => ({
+    name: fn.name,
+    runs: describeTarget(fn, service),
+    triggers: fn.triggers.map(({ id, type }) => ({ id, type })),
+  }));
+  return { service: service.name, namespace: service.namespace, functions, warnings: service.warnings };
+}
+
+export function register(program: Command): void {
+  addCommand(program, 'check', 'Validate serverless.yaml and its handlers, without a cluster')
+    .addOption(outputOption())
+    .action(async (options: CommonOptions & OutputOptions) => {
+      const service = await loadServiceFor(options);
+      if (options.output === 'json') printJson(summaryOf(service));
+      else printSummary(service, options.config);
+    });
+}

@@ -1,0 +1,67 @@
+import { dirname, resolve } from 'node:path';
+import { UsageError } from '../support/errors.ts';
+import { suggestion } from '../support/suggest.ts';
+import type { BuiltIns } from './built-ins.ts';
+import { withCalledSteps } from './called-steps.ts';
+import { checkEntry, loadEntry, type LoadedEntry } from './load-entry.ts';
+import { readServiceFile, type ServiceFile } from './read-service-file.ts';
+import type { Service, ServiceFunction } from './service.ts';
+import type { Surroundings } from './targets.ts';
+
+export interface LoadOptions {
+  file: string;
+  builtIns: BuiltIns;
+  stage?: string | undefined;
+  /** For `${env:X}`. The default is this process's environment. */
+  env?: NodeJS.ProcessEnv | undefined;
+  /** Load the code of this function alone, and return no other. The whole file is still checked. */
+  only?: string | undefined;
+}
+
+async function loadFunctions(written: ServiceFile, around: Surroundings, only?: string): Promise<ServiceFunction[]> {
+  // A name that the file lacks may be a step that another function brings, which only that function's code can tell.
+  const isAlone = only !== undefined && written.entries.has(only);
+  const entries: LoadedEntry[] = [];
+  for (const [name, entry] of written.entries) {
+    if (!entry) continue;
+    const report = written.findings.reportAt(['functions', name]);
+    if (isAlone && name !== only) {
+      checkEntry(name, entry, report);
+      continue;
+    }
+    const loaded = await loadEntry(name, entry, around, report);
+    if (loaded) entries.push(loaded);
+  }
+  const all = isAlone ? entries : await withCalledSteps(entries, [...written.entries.keys()], around);
+  return all.map((loaded) => loaded.function);
+}
+
+function select(functions: ServiceFunction[], { file, only }: LoadOptions): ServiceFunction[] {
+  if (only === undefined) return functions;
+  const selected = functions.filter(({ name }) => name === only);
+  if (selected.length > 0) return selected;
+  const names = functions.map(({ name }) => name);
+  throw new UsageError(`${file}: there is no function "${only}"; ${suggestion(only, names)}`);
+}
+
+/** Reads serverless.yaml and imports its handlers. Throws a UsageError that lists every problem, one a line. */
+export async function loadService(options: LoadOptions): Promise<Service> {
+  const { builtIns, stage = 'default', env = process.env, only } = options;
+  const file = resolve(options.file);
+  const written = await readServiceFile(options.file, stage, env);
+  const { name, provider, findings } = written;
+  const around = { folder: dirname(file), namespace: provider?.namespace ?? '', builtIns };
+  const functions = await loadFunctions(written, around, only);
+  if (findings.failed || name === undefined || !provider) throw findings.failure;
+
+  const { runs, age, duplicates, backlog } = provider.retention;
+  return {
+    name,
+    namespace: provider.namespace,
+    provider: provider.name,
+    file,
+    retention: { runs, ageMs: age, duplicatesMs: duplicates, backlog },
+    functions: select(functions, options),
+    warnings: findings.warnings,
+  };
+}
