@@ -1,0 +1,75 @@
+import { execFile } from 'node:child_process';
+import { appendFileSync, mkdirSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { promisify, stripVTControlCharacters } from 'node:util';
+import { logTo } from '../../shared/telemetry/log.ts';
+import { prettyLine } from '../../shared/telemetry/logger.ts';
+import { publishAddress, stateDirectory } from '../cli/state.ts';
+import { eventually, startService, type ControlPlane, type RunningService, type SimulatedNodes } from '../testing.ts';
+import { narrator } from './narrator.ts';
+import type { Check, Stage } from './story.ts';
+
+/** Node's arguments for running the `onkube` command from source. */
+const ONKUBE = ['--conditions=onkube-source', join(import.meta.dirname, '../cli/main.ts')];
+
+/** A stage, and what the runner needs to know afterwards of what happened on it. */
+export interface WatchedStage extends Stage {
+  /** The path of the story's `serverless.yaml`. */
+  config: string;
+  logFile: string;
+  checksPassed: number;
+  service?: RunningService;
+}
+
+export function createStage(name: string, controlPlane: ControlPlane, nodes: SimulatedNodes): WatchedStage {
+  // The control plane's folder is removed however the demo ends.
+  const folder = join(dirname(controlPlane.kubeconfig), 'stories', name);
+  const config = join(folder, 'serverless.yaml');
+  const logFile = join(folder, 'onkube.log');
+  mkdirSync(folder, { recursive: true });
+  const log = logTo((line) => {
+    if (line.level !== 'debug') appendFileSync(logFile, `${stripVTControlCharacters(prettyLine(line))}\n`);
+  });
+
+  async function establish(claim: string, check: Check): Promise<void> {
+    try {
+      if ((await check()) === false) throw new Error('it is not so');
+    } catch (cause) {
+      throw new Error(`Expected: ${claim}`, { cause });
+    }
+    stage.checksPassed += 1;
+    narrator.passed(claim);
+  }
+
+  const stage: WatchedStage = {
+    config,
+    logFile,
+    checksPassed: 0,
+    controlPlane,
+    kube: controlPlane.kube,
+    nodes,
+    say: (text) => narrator.say(text),
+    show: (text) => narrator.show(text),
+    check: establish,
+    until: (claim, check, { timeoutMs = 120_000 } = {}) =>
+      establish(claim, () => eventually(check, { timeoutMs, what: 'it' })),
+
+    async startService(serviceFile, files = {}) {
+      await stage.service?.stop();
+      for (const [path, content] of Object.entries({ ...files, 'serverless.yaml': serviceFile })) {
+        mkdirSync(dirname(join(folder, path)), { recursive: true });
+        writeFileSync(join(folder, path), content);
+      }
+      const state = stateDirectory({ config });
+      stage.service = await startService({ config, controlPlane, state, log });
+      publishAddress(state, stage.service.url, log);
+      return stage.service;
+    },
+
+    async onkube(args) {
+      const env = { ...process.env, KUBECONFIG: controlPlane.kubeconfig };
+      return (await promisify(execFile)(process.execPath, [...ONKUBE, ...args], { cwd: folder, env })).stdout;
+    },
+  };
+  return stage;
+}

@@ -1,0 +1,39 @@
+import type { Kube } from '../../shared/kube/kube.ts';
+import type { ControlPlane, CrdSource, RunningService, SimulatedNodes } from '../testing.ts';
+
+/** One built-in function at work. A story is the default export of a file in stories/, and has that file's name. */
+export interface Story {
+  title: string;
+  /** Stories play in ascending order. */
+  order: number;
+  /** The parts that a script plays, such as 'the kubelet'. Everything else is real. */
+  scripted: string[];
+  crds?: CrdSource[];
+  /** The story fails if this throws, or if it checks nothing. */
+  play(stage: Stage): Promise<void>;
+}
+
+/** Fails by throwing or by returning false. */
+export type Check = () => unknown;
+
+/** What a story plays on. All stories share the cluster, so each needs namespaces and nodes of its own. */
+export interface Stage {
+  /** With every default controller and the scheduler. */
+  controlPlane: ControlPlane;
+  kube: Kube;
+  /** There is no node until a story adds one. */
+  nodes: SimulatedNodes;
+
+  say(text: string): void;
+  /** Prints a block, such as a command's output, line for line. */
+  show(text: string): void;
+  /** Prints the claim if it holds now. Otherwise the story fails. */
+  check(claim: string, check: Check): Promise<void>;
+  /** Prints the claim once it holds. The story fails if it does not in time. */
+  until(claim: string, check: Check, options?: { timeoutMs?: number }): Promise<void>;
+
+  /** Runs onkube with this `serverless.yaml`, and these files beside it, until the demo ends. One at a time. */
+  startService(serviceFile: string, files?: Record<string, string>): Promise<RunningService>;
+  /** Runs the `onkube` command against this story's service, and returns its standard output. */
+  onkube(args: string[]): Promise<string>;
+}
