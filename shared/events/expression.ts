@@ -84,6 +84,13 @@ export function compileExpression(source: string): Expression {
   };
 }
 
+/** The first variable that an expression reads beyond the known ones. */
+export function unknownVariableIn({ source }: Expression, known: string[]): string | undefined {
+  const strict = (environment ??= createEnvironment()).clone({ unlistedVariablesAreDyn: false });
+  for (const name of known) strict.registerVariable(name, 'dyn');
+  return /^Unknown variable: (\w+)/.exec(strict.check(source).error?.message ?? '')?.[1];
+}
+
 /** What an expression sees of an event: the fields of its data, and `event` itself. */
 export function eventVariables(event: Envelope): Variables {
   return isRecord(event.data) ? { ...event.data, event } : { event };

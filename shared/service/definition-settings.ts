@@ -1,6 +1,7 @@
 // What a function's own code brings to its entry.
 import { z } from 'zod';
 import { formatFieldPath } from '../events/field-path.ts';
+import type { KeysContext } from '../function/context.ts';
 import { messageOf } from '../support/errors.ts';
 import { forwardingReport, type Report } from './report.ts';
 import { eventsSchema, permissionsSchema, tuningSchema, type Entry } from './schema.ts';
@@ -24,6 +25,7 @@ export function reportOnCode(entryReport: Report): Report {
 export async function definitionSettings(
   target: ServiceFunction['target'],
   entry: Entry,
+  service: KeysContext['service'],
   report: Report,
 ): Promise<DefinitionSettings | undefined> {
   if (target.type === 'url') return settingsSchema.parse({});
@@ -31,7 +33,7 @@ export async function definitionSettings(
   const read = (key: 'events' | 'permissions' | 'steps'): unknown => {
     const setting = definition[key];
     try {
-      return typeof setting === 'function' ? setting(config) : setting;
+      return typeof setting === 'function' ? setting(config, service) : setting;
     } catch (error) {
       report.error([key], `threw an error: ${messageOf(error)}`);
       return undefined;

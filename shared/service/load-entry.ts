@@ -32,10 +32,10 @@ function retryOf(entry: Tuning, own: Tuning, report: Report): ServiceFunction['r
   return { attempts: pick('attempts'), backoffMs: Math.min(pick('backoff'), maxBackoffMs), maxBackoffMs };
 }
 
-function secretsOf({ secrets = {} }: Entry, { folder, namespace }: Surroundings): Record<string, SecretSource> {
+function secretsOf({ secrets = {} }: Entry, { folder, service }: Surroundings): Record<string, SecretSource> {
   const sources = Object.entries(secrets).map(([name, { secretKeyRef, env, file = '' }]): [string, SecretSource] => {
     if (secretKeyRef)
-      return [name, { secretKeyRef: { ...secretKeyRef, namespace: secretKeyRef.namespace ?? namespace } }];
+      return [name, { secretKeyRef: { ...secretKeyRef, namespace: secretKeyRef.namespace ?? service.namespace } }];
     return [name, env === undefined ? { file: resolve(folder, file) } : { env }];
   });
   return Object.fromEntries(sources);
@@ -70,7 +70,7 @@ export async function loadEntry(
 ): Promise<LoadedEntry | undefined> {
   const listed = entry.events && resolveTriggers(name, entry.events, report.at('events'));
   const target = await loadTarget(entry, around, report);
-  const own = target && (await definitionSettings(target, entry, reportOnCode(report)));
+  const own = target && (await definitionSettings(target, entry, around.service, reportOnCode(report)));
   if (!target || !own) return undefined;
 
   if ((entry.events ?? own.events).length === 0) {

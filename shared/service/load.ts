@@ -50,7 +50,9 @@ export async function loadService(options: LoadOptions): Promise<Service> {
   const file = resolve(options.file);
   const written = await readServiceFile(options.file, stage, env);
   const { name, provider, findings } = written;
-  const around = { folder: dirname(file), namespace: provider?.namespace ?? '', builtIns };
+  // Stand-ins for a wrong name or provider let the functions be checked too.
+  const service = { name: name ?? 'service', namespace: provider?.namespace ?? 'default' };
+  const around = { folder: dirname(file), service, builtIns };
   const functions = await loadFunctions(written, around, only);
   if (findings.failed || name === undefined || !provider) throw findings.failure;
 

@@ -17,7 +17,7 @@ import { urlTarget } from './url-target.ts';
 export interface Surroundings {
   /** The folder of serverless.yaml. */
   folder: string;
-  namespace: string;
+  service: { name: string; namespace: string };
   builtIns: BuiltIns;
 }
 
@@ -61,19 +61,21 @@ async function handlerCode(written: string, folder: string): Promise<Code> {
   return { definition, origin: { file: resolve(folder, written) } };
 }
 
-async function composedCode(plan: Plan, report: Report): Promise<Code> {
-  const { composedFunction, problemsOf } = await import('../operations/composed.ts');
+async function composedCode(plan: Plan, namespace: string, report: Report): Promise<Code> {
+  const { composedFunction } = await import('../operations/composed.ts');
+  const { problemsOf } = await import('../operations/problems.ts');
   for (const { path, message } of problemsOf(plan)) report.error(path, message);
   for (const path of report.placesQuoting('${{')) {
     if (!TRACKS.some((track) => track === path[0])) continue;
     report.error(path, "has ${{ as plain text or in a variable, and a step would evaluate it; write ${{ '${{' }}");
   }
-  return { definition: composedFunction(plan), origin: { steps: plan } };
+  return { definition: composedFunction(plan, { namespace }), origin: { steps: plan } };
 }
 
 async function codeOf(entry: Entry, around: Surroundings, report: Report): Promise<Code> {
   const { handler, uses = '', steps, description, lock, onFailure, onCancel, rollback } = entry;
-  if (steps) return composedCode({ description, lock, steps, onFailure, onCancel, rollback }, report);
+  if (steps)
+    return composedCode({ description, lock, steps, onFailure, onCancel, rollback }, around.service.namespace, report);
   return handler === undefined ? builtInCode(uses, around.builtIns) : handlerCode(handler, around.folder);
 }
 

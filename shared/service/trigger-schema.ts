@@ -27,7 +27,7 @@ function parseCron(written: string): string {
   try {
     next = new Cron(pattern, { timezone: 'UTC' }).nextRun();
   } catch (error) {
-    throw new SyntaxError(`not a cron schedule; ${how}`, { cause: new Error(messageOf(error).replace(/^\w+: /, '')) });
+    throw new SyntaxError(`not a cron schedule (${messageOf(error).replace(/^\w+: /, '')}); ${how}`);
   }
   if (!next) throw new RangeError('this schedule never comes due; check its day and month');
   return pattern;

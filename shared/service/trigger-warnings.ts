@@ -1,6 +1,7 @@
 // Triggers that are allowed, but that probably do not do what was meant.
+import { unknownVariableIn } from '../events/expression.ts';
 import { EventType } from '../events/types.ts';
-import { closest } from '../support/suggest.ts';
+import { closest, suggestion } from '../support/suggest.ts';
 import type { Report } from './report.ts';
 import type { CloudEventTrigger, KubernetesTrigger, Trigger } from './service.ts';
 
@@ -58,8 +59,18 @@ function warnAboutCloudEvent({ attributes }: CloudEventTrigger, report: Report):
   if (near !== undefined && near !== type) report.warn(['type'], `is not one of onkube's; did you mean "${near}"?`);
 }
 
+const RESOURCE_VARIABLES = ['object', 'previous', 'event'];
+
+function warnAboutVariables(trigger: KubernetesTrigger, report: Report): void {
+  for (const key of ['if', 'becomes'] as const) {
+    const name = trigger[key] && unknownVariableIn(trigger[key], RESOURCE_VARIABLES);
+    if (name) report.warn([key], `reads ${name}, which no resource event has; ${suggestion(name, RESOURCE_VARIABLES)}`);
+  }
+}
+
 export function warnAboutTrigger(trigger: Trigger, report: Report): void {
   if (trigger.type === 'cloudevent') warnAboutCloudEvent(trigger, report);
   if (trigger.type !== 'kubernetes') return;
+  warnAboutVariables(trigger, report);
   for (const { key, applies, message } of KUBERNETES_RULES) if (applies(trigger)) report.warn([key], message);
 }

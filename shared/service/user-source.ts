@@ -80,18 +80,27 @@ function isCommonJs(javaScript: string): boolean {
   }
 }
 
+const CREATE_REQUIRE = "process.getBuiltinModule('node:module').createRequire";
+
 /** TypeScript that is usually compiled to CommonJS has these beside its imports. Only unbound names are replaced. */
 const COMMONJS_NAMES: Esbuild.TransformOptions = {
   define: { __dirname: 'import.meta.dirname', __filename: 'import.meta.filename', require: '__onkubeRequire' },
-  banner: "const __onkubeRequire = process.getBuiltinModule('node:module').createRequire(import.meta.url);",
+  banner: `const __onkubeRequire = ${CREATE_REQUIRE}(import.meta.url);`,
 };
+
+/** Imported CommonJS whose source comes from a hook gets a cut-down `require` that passes the hooks by. */
+function withRealRequire(source: string): string {
+  const body = source.replace(/^#!/, '//');
+  const directive = /^(?:\s|\/\/.*\n|\/\*(?:[^*]|\*(?!\/))*\*\/)*['"]use strict['"]/.test(body) ? "'use strict';" : '';
+  return `${directive}require = ${CREATE_REQUIRE}(__filename);${body}`;
+}
 
 const read = (file: string): string => decodeUserText(readFileSync(file), shortPath(file));
 
 export function runnableSource(file: string): RunnableSource {
   const written = read(file);
   const source = toJavaScript(written, file);
-  if (!/\.m[jt]s$/.test(file) && isCommonJs(source)) return { format: 'commonjs', source };
+  if (!/\.m[jt]s$/.test(file) && isCommonJs(source)) return { format: 'commonjs', source: withRealRequire(source) };
   const usesCommonJsNames = /\b(__dirname|__filename|require\s*[(.])/.test(source);
   return { format: 'module', source: usesCommonJsNames ? compile(written, file, COMMONJS_NAMES) : source };
 }

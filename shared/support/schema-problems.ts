@@ -28,7 +28,7 @@ const typeWord = (type: string): string => TYPE_WORDS[type] ?? type;
 function wrongType(expected: string[], input: unknown): string {
   const wanted = expected.map(typeWord).join(' or ');
   if (input === undefined) return `is missing; add it, as ${wanted}`;
-  if (input === null) return `is empty; give it ${wanted}, or remove the key`;
+  if (input === null) return `is empty; give it ${wanted}`;
   if (expected.includes('string') && typeof input !== 'object') return 'must be text; put the value in quotes';
   if (expected.includes('array')) return `must be ${wanted}; start each item with "- ", or put [ ] around them`;
   const given = Array.isArray(input) ? 'array' : typeof input;
@@ -66,28 +66,46 @@ export function keysOf(schema: unknown): string[] {
   return isRecord(shape) ? Object.keys(shape) : [];
 }
 
-/** For each list of unknown keys in an issue, the keys that would have been accepted. Only the error map sees them. */
-const acceptedKeys = new WeakMap<string[], string[]>();
+/** For each list of unknown keys in an issue, the schema that refused them and its input. Only the error map sees those. */
+const refusals = new WeakMap<string[], { schema: unknown; input: unknown }>();
+
+/** The key beside an unknown one that would accept it, had it been indented further. */
+function ownerOf(key: string, schema: unknown, input: unknown): string | undefined {
+  return keysOf(schema).find((owner) => {
+    const inner = valueAt(schema, ['def', 'shape', owner]);
+    const keys = keysOf(valueAt(inner, ['def', 'innerType']) ?? inner);
+    return valueAt(input, [owner]) !== undefined && keys.includes(key);
+  });
+}
+
+function unknownKeys({ keys }: core.$ZodIssueUnrecognizedKeys, path: FieldPath): Finding[] {
+  const { schema, input } = refusals.get(keys) ?? {};
+  const accepted = keysOf(schema);
+  return keys.map((key) => {
+    const owner = ownerOf(key, schema, input);
+    if (owner)
+      return {
+        path: [...path, key],
+        message: `belongs inside ${owner}; indent it further`,
+        meant: [...path, owner, key],
+      };
+    const message = `unknown key; ${accepted.length > 0 ? suggestion(key, accepted) : 'remove it'}`;
+    return { path: [...path, key], message, meant: [...path, closest(key, accepted) ?? key] };
+  });
+}
 
 function errorMap(issue: core.$ZodRawIssue): string | undefined {
-  if (issue.code === 'unrecognized_keys') acceptedKeys.set(issue.keys, keysOf(issue.inst));
+  if (issue.code === 'unrecognized_keys') refusals.set(issue.keys, { schema: issue.inst, input: issue.input });
   return wordingOf(issue);
 }
 
 /** A problem, and for a misspelt key the path that was meant. */
-type Finding = Problem & { meant?: string };
+type Finding = Problem & { meant?: FieldPath };
 
 function findingsOf(issue: core.$ZodIssue, base: FieldPath): Finding[] {
   const path = [...base, ...issue.path.filter((step) => typeof step !== 'symbol')];
   const inner = (issues: core.$ZodIssue[]): Finding[] => issues.flatMap((one) => findingsOf(one, path));
-  if (issue.code === 'unrecognized_keys') {
-    const accepted = acceptedKeys.get(issue.keys) ?? [];
-    return issue.keys.map((key) => ({
-      path: [...path, key],
-      message: `unknown key; ${accepted.length > 0 ? suggestion(key, accepted) : 'remove it'}`,
-      meant: JSON.stringify([...path, closest(key, accepted)]),
-    }));
-  }
+  if (issue.code === 'unrecognized_keys') return unknownKeys(issue, path);
   if (issue.code === 'invalid_key') return inner(issue.issues);
   if (issue.code === 'invalid_union' && Array.isArray(issue.errors)) {
     // Of the forms that have the right type, the one with the least wrong is the one that was meant.
@@ -100,11 +118,14 @@ function findingsOf(issue: core.$ZodIssue, base: FieldPath): Finding[] {
 
 const isMismatch = ({ code }: core.$ZodIssue): boolean => code === 'invalid_type' || code === 'invalid_value';
 
-const withoutMeant = ({ path, message, wrongType }: Finding): Problem => ({
-  path,
-  message,
-  ...(wrongType && { wrongType }),
-});
+/** A schema that is not strict says nothing of a misspelt key, only that the right one is missing. */
+function toProblem({ path, message, wrongType }: Finding, input: unknown): Problem {
+  const parent = valueAt(input, path.slice(0, -1));
+  const isMissing = isRecord(parent) && path.length > 0 && valueAt(input, path) === undefined;
+  const near = isMissing ? closest(String(path.at(-1)), Object.keys(parent)) : undefined;
+  const hint = near === undefined || near === path.at(-1) ? '' : `; is "${near}" a misspelling of it?`;
+  return { path, message: message + hint, ...(wrongType && { wrongType }) };
+}
 
 /** Parses a value, or says what is wrong with it, key by key. */
 export async function checkAgainst<Value>(schema: ZodType<Value>, input: unknown): Promise<Checked<Value>> {
@@ -112,7 +133,7 @@ export async function checkAgainst<Value>(schema: ZodType<Value>, input: unknown
   if (result.success) return { value: result.data };
   const findings = result.error.issues.flatMap((issue) => findingsOf(issue, []));
   // A misspelt key is one mistake, though it also leaves the right key missing.
-  const meant = new Set(findings.map((finding) => finding.meant));
+  const meant = new Set(findings.map((finding) => JSON.stringify(finding.meant)));
   const isEcho = ({ path }: Finding): boolean => meant.has(JSON.stringify(path)) && valueAt(input, path) === undefined;
-  return { problems: findings.filter((finding) => !isEcho(finding)).map(withoutMeant) };
+  return { problems: findings.filter((finding) => !isEcho(finding)).map((finding) => toProblem(finding, input)) };
 }

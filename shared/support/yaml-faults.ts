@@ -1,5 +1,15 @@
 // What is wrong with a YAML text, in words that say what to do about it.
-import { isScalar, visit, type Document, type LineCounter, type Node, type YAMLError } from 'yaml';
+import {
+  isAlias,
+  isMap,
+  isScalar,
+  isSeq,
+  visit,
+  type Document,
+  type LineCounter,
+  type Node,
+  type YAMLError,
+} from 'yaml';
 import { suggestion } from './suggest.ts';
 
 interface Fault {
@@ -13,6 +23,7 @@ function explain(error: YAMLError, fromHere: string, line: string): string {
   }
   if (/^ *\t/.test(line)) return 'this line is indented with a tab; YAML needs spaces';
   if (error.code === 'TAG_RESOLVE_FAILED') return 'a value that starts with ! is a YAML tag; put it in quotes';
+  if (/(?::|^\s*-)\s+(?:\*[\s/]|@)/.test(line)) return 'a value that starts with * or @ needs quotes around it';
   // Some of the library's messages end with the text that they stumbled on, which may be a password.
   const reason = `not valid YAML: ${error.message.replace(/: .*/s, '')}`;
   if (/[{[,]\s*(?:[\w-]+:\s*)?\$\{/.test(line)) return `${reason}; inside { } or [ ], put a \${…} value in quotes`;
@@ -20,6 +31,13 @@ function explain(error: YAMLError, fromHere: string, line: string): string {
     return `${reason}; check the indentation here and on the next line, and quote a value that holds ": "`;
   }
   return `${reason}; check the indentation, quotes and brackets`;
+}
+
+/** An alias without an anchor passes here, since it has a message of its own. */
+function canMerge(document: Document, value: unknown): boolean {
+  const target = (node: unknown): unknown => (isAlias(node) ? node.resolve(document) : node);
+  const merged = target(value);
+  return (isSeq(merged) ? merged.items.map(target) : [merged]).every((node) => node === undefined || isMap(node));
 }
 
 /** Faults that the parser lets through, and that would crash later or change a value without a word. */
@@ -36,7 +54,10 @@ function hiddenFaults(document: Document, report: (node: Node, message: string) 
       if (!target) report(node, `no anchor &${node.source} comes before this alias; ${hint}`);
       else if (ancestors.includes(target)) report(node, `the alias *${node.source} is inside its own anchor`);
     },
-    Pair(_key, { key }) {
+    Pair(_key, { key, value }) {
+      if (isScalar(key) && typeof key.value === 'symbol' && !canMerge(document, value)) {
+        report(key, '<< merges maps only; write it like <<: *defaults');
+      }
       if (isScalar(key) && key.value === '__proto__') report(key, '__proto__ cannot be a key; rename it');
       if (isScalar(key) && key.type === 'PLAIN' && /^[\u00A0\u2000-\u200B\u3000]/.test(key.source ?? '')) {
         report(key, 'this line is indented with a non-breaking or other special space; use plain spaces');
