@@ -72,7 +72,9 @@ export async function readServiceFile(file: string, stage: string, env: NodeJS.P
   return {
     name: (await report.parse(fileSchema, top))?.value.service,
     provider: (await report.at('provider').parse(providerSchema, top.provider ?? {}))?.value,
-    entries: isRecord(top.functions) ? await entriesOf(top.functions, report.at('functions')) : new Map(),
+    entries: isRecord(top.functions)
+      ? await entriesOf(top.functions, report.at('functions'))
+      : new Map<string, Entry>(),
     findings,
   };
 }

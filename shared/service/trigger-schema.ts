@@ -16,6 +16,15 @@ function parseCondition(source: string): Expression {
   return compileExpression(source);
 }
 
+/** Text says what is wrong. No zone is given, since any will do here and naming one loads the zone data. */
+function nextTimeOf(pattern: string): Date | null | string {
+  try {
+    return new Cron(pattern).nextRun();
+  } catch (error) {
+    return messageOf(error).replace(/^\w+: /, '');
+  }
+}
+
 function parseCron(written: string): string {
   const fields = written.trim().split(/\s+/);
   const pattern = fields.join(' ');
@@ -23,12 +32,8 @@ function parseCron(written: string): string {
   // The library would take a text with a colon for a single date, and a seventh field for the year.
   const isShaped = pattern.startsWith('@') || [5, 6].includes(fields.length);
   if (!isShaped || pattern.includes(':')) throw new SyntaxError(`not a cron schedule; ${how}`);
-  let next;
-  try {
-    next = new Cron(pattern, { timezone: 'UTC' }).nextRun();
-  } catch (error) {
-    throw new SyntaxError(`not a cron schedule (${messageOf(error).replace(/^\w+: /, '')}); ${how}`);
-  }
+  const next = nextTimeOf(pattern);
+  if (typeof next === 'string') throw new SyntaxError(`not a cron schedule (${next}); ${how}`);
   if (!next) throw new RangeError('this schedule never comes due; check its day and month');
   return pattern;
 }

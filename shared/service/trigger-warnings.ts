@@ -51,7 +51,7 @@ const KUBERNETES_RULES: Rule[] = [
 ];
 
 function warnAboutCloudEvent({ attributes }: CloudEventTrigger, report: Report): void {
-  for (const [key, value] of Object.entries(attributes)) {
+  for (const [key, value] of Object.entries<string | undefined>(attributes)) {
     if (value?.includes('*')) report.warn([key], 'is matched exactly, so * is no wildcard; use if, with startsWith()');
   }
   const { type = '' } = attributes;

@@ -53,13 +53,11 @@ function mayImportType(source: string, stripped: string): boolean {
   const clauses = [...stripped.matchAll(/\bimport\s+([\w$\s,]*(?:\{[^}]*\})?)\s*from\b/g)];
   const names = clauses.flatMap(([, clause = '']) => clause.match(/[\w$]+(?=\s*(?:[,}]|$))/g) ?? []);
   return names.some((name) => {
-    const word = RegExp.escape(name);
-    const mentions = (text: string, pattern: string): number => text.match(new RegExp(pattern, 'g'))?.length ?? 0;
-    const asType = String.raw`(?<![\w$]|typeof )${word}(?![\w$.])`;
-    return (
-      mentions(source, asType) > mentions(stripped, asType) ||
-      mentions(stripped, String.raw`(?<![\w$])${word}(?![\w$])`) === 1
-    );
+    // `z.infer` and `typeof z` stand in types too, but what they name is a value.
+    const bare = new RegExp(String.raw`(?<![\w$]|typeof )${RegExp.escape(name)}(?![\w$.])`, 'g');
+    const left = stripped.match(bare)?.length ?? 0;
+    const isUnusedType = /^[A-Z]/.test(name) && stripped.split(name).length === 2;
+    return isUnusedType || (source.match(bare)?.length ?? 0) > left;
   });
 }
 

@@ -31,6 +31,9 @@ function wrongType(expected: string[], input: unknown): string {
   if (input === null) return `is empty; give it ${wanted}`;
   if (expected.includes('string') && typeof input !== 'object') return 'must be text; put the value in quotes';
   if (expected.includes('array')) return `must be ${wanted}; start each item with "- ", or put [ ] around them`;
+  if (typeof input === 'string' && /^(-?[\d.]+|true|false)$/.test(input) && /number|true/.test(wanted)) {
+    return `must be ${wanted}; remove the quotes`;
+  }
   const given = Array.isArray(input) ? 'array' : typeof input;
   return `must be ${wanted}${given === 'number' ? '' : `, not ${typeWord(given)}`}`;
 }

@@ -17,13 +17,18 @@ interface Fault {
   message: string;
 }
 
+/** Copying from a web page or a chat brings these. */
+const SPECIAL_SPACE = /[\u00A0\u2000-\u200B\u3000]/;
+
 function explain(error: YAMLError, fromHere: string, line: string): string {
   if (error.code === 'DUPLICATE_KEY') {
     return `the key ${fromHere.split(/:(?:\s|$)/)[0] ?? ''} appears twice; remove or rename one`;
   }
   if (/^ *\t/.test(line)) return 'this line is indented with a tab; YAML needs spaces';
+  if (SPECIAL_SPACE.test(line)) return 'this line has a non-breaking or other special space; use plain spaces';
   if (error.code === 'TAG_RESOLVE_FAILED') return 'a value that starts with ! is a YAML tag; put it in quotes';
   if (/(?::|^\s*-)\s+(?:\*[\s/]|@)/.test(line)) return 'a value that starts with * or @ needs quotes around it';
+  if (line.startsWith('```')) return 'this line is a Markdown fence; remove it, and the one that closes it';
   // Some of the library's messages end with the text that they stumbled on, which may be a password.
   const reason = `not valid YAML: ${error.message.replace(/: .*/s, '')}`;
   if (/[{[,]\s*(?:[\w-]+:\s*)?\$\{/.test(line)) return `${reason}; inside { } or [ ], put a \${…} value in quotes`;
@@ -59,7 +64,7 @@ function hiddenFaults(document: Document, report: (node: Node, message: string) 
         report(key, '<< merges maps only; write it like <<: *defaults');
       }
       if (isScalar(key) && key.value === '__proto__') report(key, '__proto__ cannot be a key; rename it');
-      if (isScalar(key) && key.type === 'PLAIN' && /^[\u00A0\u2000-\u200B\u3000]/.test(key.source ?? '')) {
+      if (isScalar(key) && key.type === 'PLAIN' && key.source?.search(SPECIAL_SPACE) === 0) {
         report(key, 'this line is indented with a non-breaking or other special space; use plain spaces');
       }
     },

@@ -93,7 +93,7 @@ describe('a handler', () => {
 
   it('needs no esbuild if Node can strip its types', async () => {
     const typed =
-      "import type { Context } from 'onkube';\nimport { type Log, later } from 'onkube';\ntype A = [Context, Log, z.ZodType];";
+      "import type { Context } from 'onkube';\nimport { type Log, later, stableId } from 'onkube';\ntype A = [Context, Log, z.ZodType];";
     const loadedEsbuild = "process.getBuiltinModule('node:module')._cache";
     const cwd = tempFolder({
       'serverless.yaml': entry('handler: h.ts'),
