@@ -46,3 +46,10 @@ export function resourceEvent<T extends KubeObject>(
     data: previous ? { object, previous } : { object },
   };
 }
+
+export type ResourceEnvelope = Envelope & { data: { object: AnyObject; previous?: AnyObject } };
+
+/** Only the relay can post an event of these types to the journal, so the type vouches for the data. */
+export function isResourceEvent(event: Envelope): event is ResourceEnvelope {
+  return event.type.startsWith('dev.onkube.resource.');
+}

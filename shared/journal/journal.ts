@@ -1,0 +1,134 @@
+import type { Envelope } from '../events/envelope.ts';
+import type { AnyObject } from '../kube/objects.ts';
+import type { Retention } from '../service/service.ts';
+import type { Address, DeadLetter, EventRef, Mail, RunDetail, RunSummary, Sighting, Terms } from './records.ts';
+
+export interface Delivery {
+  to: Address;
+  terms: Terms;
+  /** The delivery is dropped if its function has had one with this id within the window. */
+  once?: string | undefined;
+  /** Makes the mailbox due now, even if its head is waiting. */
+  wake?: boolean | undefined;
+}
+
+export interface Posting {
+  event: Envelope | EventRef;
+  deliveries: Delivery[];
+}
+
+export interface SightingChange {
+  watch: string;
+  key: string;
+  /** Absent if the object is no longer there. */
+  now?: Omit<Sighting, 'key'> & { object: AnyObject };
+}
+
+export interface StateChange {
+  space: string;
+  key: string;
+  /** JSON. Undefined removes the entry. */
+  value: unknown;
+  /** Pruning may remove the entry from this time on. */
+  expiresAt?: number;
+}
+
+/** The sole right to work on a mailbox, until it is settled. */
+export interface Claim {
+  address: Address;
+  /** The head, or all the mail if that was asked for, oldest first. */
+  mail: [Mail, ...Mail[]];
+  /** Aborts if the right is lost, which only a journal that several processes share can cause. */
+  signal?: AbortSignal;
+}
+
+/** Ends a claim. */
+export interface Settlement {
+  claim: Claim;
+  /** The mail that is finished with. */
+  remove: number[];
+  rewrite?: { seq: number; terms: Terms };
+  /** When to look at the mailbox again, unless it is woken first. Default: at once. */
+  until?: number;
+  run?: Omit<RunSummary, 'id'> & { ref: EventRef; detail: RunDetail };
+  deadLetter?: Omit<DeadLetter, 'id'>;
+}
+
+/** One record: all of it takes effect, or none. */
+export interface Commit {
+  post?: Posting[];
+  sightings?: SightingChange[];
+  state?: StateChange[];
+  settle?: Settlement;
+  removeDeadLetter?: string;
+  /** Makes one mailbox due now, or all of a function's. That is always harmless: the gate looks, and may wait again. */
+  wake?: (Address | { function: string })[];
+}
+
+export interface RunQuery {
+  function?: string | undefined;
+  outcome?: RunSummary['outcome'] | undefined;
+  /** Text that the key or the event's subject holds. */
+  object?: string | undefined;
+  /** Only runs older than the one with this id. */
+  before?: string | undefined;
+  limit: number;
+}
+
+export interface Backlog {
+  waiting: number;
+  deadLetters: number;
+}
+
+/**
+ * Delivery state. Appending is the only way to change it, and everything else reads a projection of what was
+ * appended, which is up to date by the time `append` resolves.
+ */
+export interface Journal {
+  /** Keys the digests that stand in for Secrets' values. */
+  readonly digestKey: Uint8Array;
+
+  /** Resolves once the commit is durable, and rejects with a JournalWriteError. Concurrent calls are batched. */
+  append(commit: Commit): Promise<void>;
+
+  readState(space: string, key: string): Promise<unknown>;
+  listState(space: string): Promise<Map<string, unknown>>;
+  /**
+   * Appends the value that `change` makes of the current one, unless that is undefined. No other `updateState` of the
+   * entry comes between, and `change` may be called more than once to ensure that.
+   */
+  updateState(space: string, key: string, change: (current: unknown) => unknown): Promise<void>;
+
+  /** Those of the keys that the watch has seen. */
+  sightings(watch: string, keys: string[]): Promise<Map<string, Sighting>>;
+  /** The next page of a watch's sightings, in the order of their keys. Empty at the end. */
+  sightingsAfter(watch: string, key: string): Promise<Sighting[]>;
+  lastSeen(watch: string, key: string): Promise<AnyObject>;
+
+  /** Claims up to `most` of a function's mailboxes that are due, longest due first. */
+  claim(functionName: string, most: number, wantsAllMail: (address: Address) => boolean): Promise<Claim[]>;
+  /** When the next unclaimed mailbox of the function is due, if it has any. */
+  nextDue(functionName: string): Promise<number | undefined>;
+  /** Calls the listener whenever a mailbox of a function may have become due. */
+  onMail(listener: (functionName: string) => void): void;
+  /** A copy of the event that is the caller's own. */
+  event(ref: EventRef): Promise<Envelope>;
+  /** By function. */
+  backlogs(): ReadonlyMap<string, Backlog>;
+
+  /** Newest first. */
+  runs(query: RunQuery): Promise<RunSummary[]>;
+  run(id: string): Promise<(RunSummary & RunDetail & { ref: EventRef }) | undefined>;
+  /** Oldest first. */
+  deadLetters(functionName?: string): Promise<DeadLetter[]>;
+  deadLetter(id: string): Promise<DeadLetter | undefined>;
+
+  /** Forgets old runs and ids, and whatever only they referred to. Mail and dead letters stay. */
+  prune(retention: Retention, now: number): Promise<void>;
+  close(): Promise<void>;
+}
+
+/** Nothing of the commit was stored, so the caller must neither acknowledge it nor move past it. */
+export class JournalWriteError extends Error {
+  override readonly name = 'JournalWriteError';
+}

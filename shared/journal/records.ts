@@ -1,0 +1,102 @@
+// What a journal stores. These shapes are on users' disks: fields may be added, but never removed or reused.
+import type { Envelope } from '../events/envelope.ts';
+import type { Write } from '../kube/kube.ts';
+import type { LogLine } from '../telemetry/log.ts';
+
+/** The journal's own handle on a stored event. */
+export type EventRef = number;
+
+/** A mailbox. */
+export interface Address {
+  function: string;
+  key: string;
+  /** Whether the key came from the function's `keys`. Until then mail waits under the event's default key. */
+  mapped: boolean;
+}
+
+/** What dispatch has noted on a piece of mail. The journal stores it without reading it. */
+export interface Terms {
+  /** Calls no handler: only adds a finalizer to the event's object, or removes one. Retried without end. */
+  chore?: { action: 'add' | 'remove'; finalizer: string };
+  /** A finalizer to remove once the event is handled. Retried without end. */
+  release?: string;
+  /** Keys that must each handle the event, in turn, before the finalizer goes. */
+  thenKeys?: string[];
+  /** A replayed dead letter, which is out of order. */
+  replayed?: true;
+  approved?: true;
+  failures?: number;
+  /** A wait after a failure or a `later`. `lastSeq` is the newest mail that the mailbox held when it began. */
+  wait?: { until: number; lastSeq: number };
+}
+
+export interface Mail {
+  /** Rises in the order of posting. */
+  seq: number;
+  event: EventRef;
+  postedAt: number;
+  terms: Terms;
+}
+
+/** The last-seen state of one object under one watch, without its body. */
+export interface Sighting {
+  /** `namespace/name`. */
+  key: string;
+  uid: string;
+  version: string;
+  /** The watch's epoch when it was stored. A trigger that joined in a later one has not seen the object. */
+  epoch: number;
+  /** Facts that triggers keep about the object. */
+  marks: string[];
+}
+
+export interface EventSummary {
+  id: string;
+  type: string;
+  source: string;
+  subject?: string | undefined;
+  /** The id of the event whose run emitted this one. */
+  cause?: string | undefined;
+}
+
+/** `failed` made a dead letter. `dropped` called no handler, because the event was rejected or had become pointless. */
+export const RUN_OUTCOMES = ['done', 'later', 'retry', 'failed', 'dropped'] as const;
+export type RunOutcome = (typeof RUN_OUTCOMES)[number];
+/** The most runs that one query returns. */
+export const MOST_RUNS = 100_000;
+
+export interface RunSummary {
+  id: string;
+  function: string;
+  key: string;
+  event: EventSummary;
+  outcome: RunOutcome;
+  /** The error, or the reason for waiting. */
+  message?: string | undefined;
+  attempt: number;
+  startedAt: number;
+  durationMs: number;
+  dryRun?: true | undefined;
+  replayed?: true | undefined;
+}
+
+export interface RunDetail {
+  result?: unknown;
+  writes: Write[];
+  logs: LogLine[];
+  emitted: EventSummary[];
+}
+
+export interface DeadLetter {
+  id: string;
+  address: Address;
+  event: EventSummary;
+  ref: EventRef;
+  error: string;
+  attempts: number;
+  failedAt: number;
+}
+
+export function summarize({ id, type, source, subject, onkubecause }: Envelope): EventSummary {
+  return { id, type, source, subject, cause: typeof onkubecause === 'string' ? onkubecause : undefined };
+}

@@ -1,0 +1,65 @@
+import type { RunQuery, Settlement } from '../journal.ts';
+import type { DeadLetter, EventRef, RunDetail, RunSummary } from '../records.ts';
+import type { Database } from './database.ts';
+
+type Row = [id: number, json: string];
+const toRun = ([id, json]: Row): RunSummary => ({ id: String(id), ...(JSON.parse(json) as Omit<RunSummary, 'id'>) });
+const toDeadLetter = ([id, json]: Row): DeadLetter => ({
+  id: String(id),
+  ...(JSON.parse(json) as Omit<DeadLetter, 'id'>),
+});
+
+/** Runs and dead letters. */
+export class History {
+  readonly #db: Database;
+
+  constructor(db: Database) {
+    this.#db = db;
+  }
+
+  addRun({ ref, detail, ...run }: NonNullable<Settlement['run']>): void {
+    this.#db.run(
+      'INSERT INTO runs (function, key, subject, outcome, started_at, event, summary, detail) VALUES (?, ?, ?, ?, ?, ?, ?, ?)',
+      ...[run.function, run.key, run.event.subject ?? null, run.outcome, run.startedAt, ref],
+      ...[JSON.stringify(run), JSON.stringify(detail)],
+    );
+  }
+
+  runs({ function: name, outcome, object, before, limit }: RunQuery): RunSummary[] {
+    const sql = `SELECT id, summary FROM runs WHERE id < ?1 AND (?2 IS NULL OR function = ?2)
+      AND (?3 IS NULL OR outcome = ?3) AND (?4 IS NULL OR instr(key, ?4) OR instr(subject, ?4)) ORDER BY id DESC LIMIT ?5`;
+    const values = [Number(before ?? Number.MAX_SAFE_INTEGER), name ?? null, outcome ?? null, object ?? null, limit];
+    return this.#db.rows<Row>(sql, ...values).map(toRun);
+  }
+
+  run(id: string): (RunSummary & RunDetail & { ref: EventRef }) | undefined {
+    const [row] = this.#db.rows<[...Row, string, number]>(
+      'SELECT id, summary, detail, event FROM runs WHERE id = ?',
+      id,
+    );
+    return row && { ...toRun([row[0], row[1]]), ...(JSON.parse(row[2]) as RunDetail), ref: row[3] };
+  }
+
+  addDeadLetter(letter: Omit<DeadLetter, 'id'>): void {
+    const sql = 'INSERT INTO dead_letters (function, event, json) VALUES (?, ?, ?)';
+    this.#db.run(sql, letter.address.function, letter.ref, JSON.stringify(letter));
+  }
+
+  /** Returns the function that it belonged to, if it was there. */
+  removeDeadLetter(id: string): string | undefined {
+    return this.#db.rows<[string]>('DELETE FROM dead_letters WHERE id = ? RETURNING function', id)[0]?.[0];
+  }
+
+  deadLetters(functionName: string | undefined): DeadLetter[] {
+    const sql = 'SELECT id, json FROM dead_letters WHERE ?1 IS NULL OR function = ?1 ORDER BY id';
+    return this.#db.rows<Row>(sql, functionName ?? null).map(toDeadLetter);
+  }
+
+  deadLetter(id: string): DeadLetter | undefined {
+    return this.#db.rows<Row>('SELECT id, json FROM dead_letters WHERE id = ?', id).map(toDeadLetter)[0];
+  }
+
+  deadLetterCounts(): [functionName: string, count: number][] {
+    return this.#db.rows('SELECT function, count(*) FROM dead_letters GROUP BY function');
+  }
+}

@@ -1,0 +1,95 @@
+import type { Envelope } from '../../events/envelope.ts';
+import { isResourceEvent } from '../../events/resource-event.ts';
+import type { AnyObject } from '../../kube/objects.ts';
+import type { SightingChange } from '../journal.ts';
+import type { EventRef, Sighting } from '../records.ts';
+import type { Database } from './database.ts';
+
+const PAGE = 500;
+
+type SightingRow = [key: string, uid: string, version: string, epoch: number, marks: string];
+const SIGHTING = 'SELECT key, uid, version, epoch, marks FROM sightings';
+
+function toSighting([key, uid, version, epoch, marks]: SightingRow): Sighting {
+  return { key, uid, version, epoch, marks: JSON.parse(marks) as string[] };
+}
+
+/** Events and last-seen objects. They are one store because they share the objects' bodies. */
+export class ObjectStore {
+  readonly #db: Database;
+  /** Where each object handed out by `lastSeen` is stored, so that it is not stored again as `previous`. */
+  readonly #loaded = new WeakMap<object, number>();
+  /** The same for the objects of the open transaction, whose rows a rollback would take away. */
+  readonly #written = new Map<object, number>();
+
+  constructor(db: Database) {
+    this.#db = db;
+  }
+
+  endTransaction(): void {
+    this.#written.clear();
+  }
+
+  addEvent(event: Envelope): EventRef {
+    const sql = 'INSERT INTO events (json, object, previous) VALUES (?, ?, ?)';
+    if (!isResourceEvent(event)) return this.#db.insert(sql, JSON.stringify(event), null, null);
+    const { object, previous } = event.data;
+    const attributes = JSON.stringify({ ...event, data: undefined });
+    return this.#db.insert(sql, attributes, this.#body(object), previous ? this.#body(previous) : null);
+  }
+
+  event(ref: EventRef): Envelope {
+    const [row] = this.#db.rows<[string, string | null, string | null]>(
+      `SELECT events.json, object.json, previous.json FROM events
+       LEFT JOIN bodies AS object ON object.id = events.object
+       LEFT JOIN bodies AS previous ON previous.id = events.previous WHERE events.id = ?`,
+      ref,
+    );
+    if (!row) throw new Error(`the journal has no event ${ref}`);
+    const [attributes, object, previous] = row;
+    const event = JSON.parse(attributes) as Envelope;
+    if (object === null) return event;
+    const data: Record<string, unknown> = { object: JSON.parse(object) };
+    if (previous !== null) data.previous = JSON.parse(previous);
+    event.data = data;
+    return event;
+  }
+
+  change({ watch, key, now }: SightingChange): void {
+    if (!now) {
+      this.#db.run('DELETE FROM sightings WHERE watch = ? AND key = ?', watch, key);
+      return;
+    }
+    const values = [watch, key, now.uid, now.version, now.epoch, JSON.stringify(now.marks), this.#body(now.object)];
+    this.#db.run('INSERT OR REPLACE INTO sightings VALUES (?, ?, ?, ?, ?, ?, ?)', ...values);
+  }
+
+  sightings(watch: string, keys: string[]): Map<string, Sighting> {
+    const sql = `${SIGHTING} WHERE watch = ? AND key IN (SELECT value FROM json_each(?))`;
+    return new Map(
+      this.#db.rows<SightingRow>(sql, watch, JSON.stringify(keys)).map((row) => [row[0], toSighting(row)]),
+    );
+  }
+
+  sightingsAfter(watch: string, key: string): Sighting[] {
+    const sql = `${SIGHTING} WHERE watch = ? AND key > ? ORDER BY key LIMIT ${PAGE}`;
+    return this.#db.rows<SightingRow>(sql, watch, key).map(toSighting);
+  }
+
+  lastSeen(watch: string, key: string): AnyObject {
+    const sql = 'SELECT id, json FROM sightings JOIN bodies ON id = body WHERE watch = ? AND key = ?';
+    const [row] = this.#db.rows<[number, string]>(sql, watch, key);
+    if (!row) throw new Error(`the journal has no last-seen object ${key}`);
+    const object = JSON.parse(row[1]) as AnyObject;
+    this.#loaded.set(object, row[0]);
+    return object;
+  }
+
+  #body(object: object): number {
+    const known = this.#written.get(object) ?? this.#loaded.get(object);
+    if (known !== undefined) return known;
+    const id = this.#db.insert('INSERT INTO bodies (json) VALUES (?)', JSON.stringify(object));
+    this.#written.set(object, id);
+    return id;
+  }
+}

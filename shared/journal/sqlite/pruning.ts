@@ -1,0 +1,51 @@
+import { setImmediate } from 'node:timers/promises';
+import type { Retention } from '../../service/service.ts';
+import type { Database } from './database.ts';
+
+/** Bounds the ids kept for dropping duplicates when events come faster than their window empties. */
+const MOST_IDS = 1_000_000;
+/** Bounds the history when objects are so large that the count of runs does not. */
+const MOST_BYTES = 2 ** 30;
+/** Rows deleted in one go, so that dispatch is never held up for long. */
+const CHUNK = 20_000;
+
+/** Rows are in order of time, so those to forget are the ones before the first to keep. */
+const outdated = (table: string, id: string, time: string): string => `
+  SELECT ${id} FROM ${table} WHERE ${id} <= (SELECT max(${id}) FROM ${table}) - ?1
+  OR ${id} < coalesce((SELECT ${id} FROM ${table} WHERE ${time} >= ?2 ORDER BY ${id} LIMIT 1), 9e18)`;
+
+const UNUSED_EVENTS = `SELECT id FROM events WHERE id NOT IN
+  (SELECT event FROM mail UNION ALL SELECT event FROM runs UNION ALL SELECT event FROM dead_letters)`;
+const UNUSED_BODIES = `SELECT id FROM bodies WHERE id NOT IN (SELECT body FROM sightings
+  UNION ALL SELECT object FROM events WHERE object NOTNULL UNION ALL SELECT previous FROM events WHERE previous NOTNULL)`;
+
+async function deleteAll(db: Database, table: string, selection: string, ...values: number[]): Promise<void> {
+  for (let deleted = CHUNK; deleted === CHUNK; await setImmediate()) {
+    db.transaction(false, () => {
+      deleted = db.run(`DELETE FROM ${table} WHERE rowid IN (${selection} LIMIT ${CHUNK})`, ...values);
+    });
+  }
+}
+
+function runsToKeep(db: Database, wanted: number): number {
+  const used = db.number(
+    'SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size',
+  );
+  if ((used ?? 0) <= MOST_BYTES) return wanted;
+  return Math.min(wanted, Math.max(100, Math.floor((db.number('SELECT count(*) FROM runs') ?? 0) / 2)));
+}
+
+/** Freed pages are used again, so the file stops growing but does not shrink. */
+export async function prune(db: Database, retention: Retention, now: number): Promise<void> {
+  await deleteAll(
+    db,
+    'runs',
+    outdated('runs', 'id', 'started_at'),
+    runsToKeep(db, retention.runs),
+    now - retention.ageMs,
+  );
+  await deleteAll(db, 'delivered', outdated('delivered', 'seq', 'at'), MOST_IDS, now - retention.duplicatesMs);
+  await deleteAll(db, 'state', 'SELECT rowid FROM state WHERE expires_at <= ?', now);
+  await deleteAll(db, 'events', UNUSED_EVENTS);
+  await deleteAll(db, 'bodies', UNUSED_BODIES);
+}

@@ -1,0 +1,55 @@
+import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
+
+type Sample<Label extends string> = [labels: Record<Label, string>, value: number];
+
+/** The process's Prometheus metrics. Labels hold names from `serverless.yaml` only, so their number is bounded. */
+export class Metrics {
+  readonly #registry = new Registry();
+  readonly #runs = this.counter('onkube_runs_total', 'Runs, by how they ended', ['function', 'outcome']);
+  readonly #durations = new Histogram({
+    name: 'onkube_run_duration_seconds',
+    help: 'How long runs took',
+    labelNames: ['function'],
+    buckets: [0.001, 0.01, 0.05, 0.25, 1, 5, 30, 300],
+    registers: [this.#registry],
+  });
+
+  constructor() {
+    collectDefaultMetrics({ register: this.#registry, eventLoopMonitoringPrecision: 100 });
+  }
+
+  observeRun(functionName: string, outcome: string, durationMs: number): void {
+    this.#runs.inc({ function: functionName, outcome });
+    this.#durations.observe({ function: functionName }, durationMs / 1000);
+  }
+
+  counter<Label extends string>(name: string, help: string, labelNames: Label[]): Counter<Label> {
+    return new Counter({ name, help, labelNames, registers: [this.#registry] });
+  }
+
+  /** A gauge whose samples are asked for at each scrape. */
+  gauge<Label extends string>(
+    name: string,
+    help: string,
+    labelNames: Label[],
+    read: () => Sample<Label>[] | Promise<Sample<Label>[]>,
+  ): void {
+    const gauge: Gauge<Label> = new Gauge({
+      name,
+      help,
+      labelNames,
+      registers: [this.#registry],
+      collect: async () => {
+        const samples = await read();
+        gauge.reset();
+        for (const [labels, value] of samples) gauge.set(labels, value);
+      },
+    });
+  }
+
+  /** The answer to `GET /metrics`. */
+  readonly scrape = async (): Promise<{ contentType: string; body: string }> => ({
+    contentType: this.#registry.contentType,
+    body: await this.#registry.metrics(),
+  });
+}
