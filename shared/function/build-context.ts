@@ -19,6 +19,7 @@ export interface InternalContext<Config = unknown> extends Context<Config> {
 /** Most runs use little of their context, so each costly part is a getter. */
 export function buildContext(run: Run, config: unknown, secrets: Record<string, string>): InternalContext {
   let ownFetch: typeof fetch | undefined;
+  let operations: Context['operations'] | undefined;
   return {
     config,
     secrets,
@@ -46,8 +47,8 @@ export function buildContext(run: Run, config: unknown, secrets: Record<string, 
       return (ownFetch ??= runFetch(run));
     },
     get operations() {
-      const { kube, service, idempotencyKey } = run;
-      return createOperations({ kube, service, function: run.fn.name, idempotencyKey });
+      const { kube, service, idempotencyKey, dryRun } = run;
+      return (operations ??= createOperations({ kube, service, function: run.fn.name, idempotencyKey, dryRun }));
     },
     get internal() {
       return { emit: run.emit.bind(run), adopt: run.adopt.bind(run) };

@@ -3,7 +3,7 @@ import type { CloudEvent } from '../events/envelope.ts';
 import type { Permission, TriggerInput } from '../service/inputs.ts';
 import type { Context, KeysContext } from './context.ts';
 
-type FromConfig<Config, Value> = Value | ((config: Config) => Value);
+type FromConfig<Config, Value> = Value | ((config: Config, service: KeysContext['service']) => Value);
 
 export interface FunctionDefinition<Config = unknown, Data = unknown> {
   /** Checks the function's `with`. */
@@ -26,6 +26,8 @@ export interface FunctionDefinition<Config = unknown, Data = unknown> {
   };
   /** Built-in steps that this function's Operations call, each with its `with`. They join the service with it. */
   steps?: FromConfig<Config, Record<string, unknown>>;
+  /** With `required`, the Operations that this function starts, and hand-made ones that call its steps, wait for approval. */
+  approval?: FromConfig<Config, 'required' | 'none'>;
   /** Return to finish, return `later()` to be called again, throw to retry. A step's return value is its result. */
   handle(event: CloudEvent<Data>, context: Context<Config>): unknown;
 }

@@ -6,8 +6,8 @@ export type Outcome =
   /** `result` is the handler's return value, as JSON. */
   | { type: 'done'; result?: unknown }
   | { type: 'later'; delayMs: number; reason: string }
-  /** `afterMs` is the least wait that the target asked for. */
-  | { type: 'retry'; error: string; afterMs?: number | undefined }
+  /** `afterMs` is the least wait that the target asked for. `unreachable` blames the API server, not the function. */
+  | { type: 'retry'; error: string; afterMs?: number | undefined; unreachable?: true }
   | { type: 'failed'; error: string };
 
 /** All that one call of a function produced. Plain data, with no secret in it. */

@@ -23,6 +23,8 @@ export interface Invoker {
 
 const SHORTEST_DECLARED_SECRET = 4;
 
+const isStep = (fn: ServiceFunction): boolean => fn.triggers.some((trigger) => trigger.type === 'step');
+
 /** The event as a handler sees it: bytes decoded, and data checked by the function's schema. */
 function present(envelope: Envelope, definition: FunctionDefinition): CloudEvent {
   const data = envelope.data_base64 === undefined ? envelope.data : Buffer.from(envelope.data_base64, 'base64');
@@ -38,7 +40,7 @@ function resultOf(run: Run, returned: unknown): unknown {
   try {
     return throughJson('the result', returned);
   } catch (error) {
-    if (run.fn.triggers.some((trigger) => trigger.type === 'step')) throw error;
+    if (isStep(run.fn)) throw error;
     return undefined;
   }
 }
@@ -80,6 +82,8 @@ async function callKeys(run: Run): Promise<Outcome> {
 
 function failureOf(run: Run, error: unknown): Outcome {
   if (isPermanent(error)) return { type: 'failed', error: messageOf(error) };
+  if (isKubeError(error) && error.reason === 'Unreachable')
+    return { type: 'retry', error: messageOf(error), unreachable: true };
   if (isKubeError(error)) return { type: 'retry', error: messageOf(error), afterMs: error.retryAfterMs };
   if (error instanceof Error && error.stack) run.log.debug('the handler threw', { stack: error.stack });
   return { type: 'retry', error: messageOf(error) };
@@ -122,6 +126,10 @@ function supervise(run: Run, work: () => Promise<Outcome>): Promise<Invocation> 
 export function createInvoker(surroundings: Surroundings): Invoker {
   const callTarget = async (run: Run): Promise<Outcome> => {
     const { target, secrets: sources } = run.fn;
+    if (isStep(run.fn)) {
+      const refusal = await (await import('../operations/step-guard.ts')).refuseStep(run);
+      if (refusal) return { type: 'failed', error: refusal };
+    }
     const needed = Object.keys(sources).length > 0;
     const secrets = needed ? await readSecrets(sources, () => run.kube, surroundings.env ?? process.env) : {};
     for (const value of Object.values(secrets)) run.redactor.add(value, SHORTEST_DECLARED_SECRET);

@@ -1,0 +1,82 @@
+import { setMaxListeners } from 'node:events';
+import { isPaused } from '../guards/pauses.ts';
+import type { Claim } from '../journal/journal.ts';
+import type { ServiceFunction } from '../service/service.ts';
+import { Bell } from '../support/bell.ts';
+import type { Intake } from './intake.ts';
+import { merges } from './mailbox-rules.ts';
+import { takeTurn, type TurnParts } from './take-turn.ts';
+
+/** A finished run frees its slot before its record is stored, so that records are written in batches of up to this many. */
+const MOST_UNSTORED = 256;
+
+export interface DispatchParts extends TurnParts {
+  intake: Intake;
+}
+
+export interface Stopping {
+  /** Start no more runs. */
+  draining: AbortSignal;
+  /** Abort the runs that are left. */
+  cutOff: AbortSignal;
+}
+
+/** Keeps one function's slots filled from its due mailboxes. */
+class Worker {
+  readonly bell = new Bell();
+  readonly #parts: DispatchParts;
+  readonly #fn: ServiceFunction;
+  readonly #stopping: Stopping;
+  #running = 0;
+  #claimed = 0;
+  #failure: { error: unknown } | undefined;
+
+  constructor(parts: DispatchParts, fn: ServiceFunction, stopping: Stopping) {
+    this.#parts = parts;
+    this.#fn = fn;
+    this.#stopping = stopping;
+  }
+
+  async work(): Promise<void> {
+    const { draining } = this.#stopping;
+    draining.addEventListener('abort', this.bell.ring, { once: true });
+    while (!draining.aborted && !this.#failure) await this.#fillSlots();
+    while (this.#claimed > 0) await this.bell.wait();
+    if (this.#failure) throw this.#failure.error;
+  }
+
+  async #fillSlots(): Promise<void> {
+    const { journal } = this.#parts;
+    const fn = this.#fn;
+    const free = Math.min(fn.concurrency - this.#running, fn.concurrency + MOST_UNSTORED - this.#claimed);
+    if (free <= 0 || (await isPaused(journal, fn.name))) return this.bell.wait();
+    const claims = await journal.claim(fn.name, free, (address) => merges(fn, address));
+    for (const claim of claims) void this.#serve(claim);
+    if (claims.length < free) await this.bell.wait(await journal.nextDue(fn.name));
+  }
+
+  async #serve(claim: Claim): Promise<void> {
+    const { cutOff } = this.#stopping;
+    this.#running += 1;
+    this.#claimed += 1;
+    try {
+      const commit = await takeTurn(this.#parts, this.#fn, claim, cutOff);
+      this.#running -= 1;
+      this.bell.ring();
+      await this.#parts.intake.complete(commit, cutOff);
+    } catch (error) {
+      if (!cutOff.aborted) this.#failure ??= { error };
+    } finally {
+      this.#claimed -= 1;
+      this.bell.ring();
+    }
+  }
+}
+
+/** Runs the functions' mail until `draining` aborts and the last run has ended. Rejects only if the journal is unreadable. */
+export async function dispatch(parts: DispatchParts, functions: ServiceFunction[], stopping: Stopping): Promise<void> {
+  setMaxListeners(0, stopping.draining, stopping.cutOff);
+  const workers = new Map(functions.map((fn) => [fn.name, new Worker(parts, fn, stopping)]));
+  parts.journal.onMail((name) => workers.get(name)?.bell.ring());
+  await Promise.all([...workers.values()].map((worker) => worker.work()));
+}

@@ -1,0 +1,109 @@
+import { hasResolved } from '../alerts/alert-event.ts';
+import type { Envelope } from '../events/envelope.ts';
+import type { Invoker } from '../function/invoke.ts';
+import { approvalOf, needsApproval, storeApproval } from '../guards/approvals.ts';
+import { debounceEnd } from '../guards/debounce.ts';
+import { Limits, type LimitParts } from '../guards/limits.ts';
+import { Loops } from '../guards/loops.ts';
+import { isPaused } from '../guards/pauses.ts';
+import type { Claim, Commit } from '../journal/journal.ts';
+import type { ServiceFunction } from '../service/service.ts';
+import { waitEnd, type Turn } from './turn.ts';
+
+/** A turn that asks to pass. */
+export interface Applicant extends Turn {
+  fn: ServiceFunction;
+  claim: Claim;
+  /** What it would call: the handler, its `keys`, or a finalizer's chore. */
+  stage: 'handle' | 'keys' | 'chore';
+  event: Envelope;
+  dryRun: boolean;
+}
+
+export type Passage =
+  | { type: 'pass' }
+  /** The mail stays, and this commit says until when. */
+  | { type: 'hold'; commit: Commit }
+  | { type: 'drop'; reason: string }
+  | { type: 'fail'; error: string };
+
+const PASS: Passage = { type: 'pass' };
+const FOREVER = Number.MAX_SAFE_INTEGER;
+/** How often an Operation asks again for a step whose function is paused. */
+const PAUSED_STEP_MS = 5000;
+
+const holdUntil = (claim: Claim, until: number): Passage => ({
+  type: 'hold',
+  commit: { settle: { claim, remove: [], until } },
+});
+
+/** The one gate on the head of every mailbox. Being asked twice does no harm, so a mailbox can always be woken. */
+export class Gate {
+  readonly loops: Loops;
+  readonly #parts: LimitParts;
+  readonly #limits: Limits;
+  readonly #loopsStopped;
+
+  /** Only `functions` are watched for loops. The Operation engine, which sets itself off by design, is not among them. */
+  constructor(parts: LimitParts, functions: ServiceFunction[]) {
+    this.loops = new Loops(functions.map(({ name }) => name));
+    this.#parts = parts;
+    this.#limits = new Limits(parts, functions);
+    this.#loopsStopped = parts.metrics.counter('onkube_loops_stopped_total', 'Events stopped as part of a loop', [
+      'function',
+    ]);
+    for (const { name } of functions) this.#loopsStopped.inc({ function: name }, 0);
+  }
+
+  async check(applicant: Applicant, signal: AbortSignal): Promise<Passage> {
+    const { fn, claim, stage, event, dryRun } = applicant;
+    if (await hasResolved(this.#parts.journal, event)) return { type: 'drop', reason: 'the alert has resolved' };
+    const until = Math.max(waitEnd(claim, applicant), stage === 'handle' ? debounceEnd(fn.debounceMs, claim.mail) : 0);
+    if (until > Date.now()) return holdUntil(claim, until);
+    if (stage !== 'handle') return PASS;
+
+    const stopped = this.#stopLoop(applicant) ?? (await this.#askApproval(applicant));
+    if (stopped) return stopped;
+    const refusal = await this.#limits.admit(fn, { key: claim.address.key, event, dryRun }, signal);
+    return refusal ? holdUntil(claim, refusal.until) : PASS;
+  }
+
+  /** A step has no mailbox, so a pause or a limit of its function reaches its Operation as `later`. */
+  forSteps(invoke: Invoker['invoke'], signal: AbortSignal): Invoker['invoke'] {
+    return async (fn, call) => {
+      const refusal = (await isPaused(this.#parts.journal, fn.name))
+        ? { until: Date.now() + PAUSED_STEP_MS, reason: `${fn.name} is paused` }
+        : await this.#limits.admit(fn, { ...call, dryRun: call.dryRun === true || fn.dryRun }, signal);
+      if (!refusal) return invoke(fn, call);
+      const outcome = { type: 'later', delayMs: refusal.until - Date.now(), reason: refusal.reason } as const;
+      return { outcome, emitted: [], writes: [], logs: [] };
+    };
+  }
+
+  #stopLoop({ fn, claim, mail, event }: Applicant): Passage | undefined {
+    // A person asked for a replay, and a finalizer's event is never given up on.
+    if (mail.terms.replayed ?? mail.terms.release) return undefined;
+    const error = this.loops.objection(claim.address, event);
+    if (error === undefined) return undefined;
+    this.#loopsStopped.inc({ function: fn.name });
+    return { type: 'fail', error };
+  }
+
+  async #askApproval({ fn, claim, mail, merged, event, dryRun }: Applicant): Promise<Passage | undefined> {
+    if (!needsApproval(fn) || mail.terms.approved || dryRun) return undefined;
+    const { address } = claim;
+    const { approval, isNew } = await approvalOf(this.#parts.journal, address, event, mail.event);
+    if (approval.decision === 'rejected') return { type: 'drop', reason: 'the run was rejected' };
+    const settle = { claim, remove: merged.map(({ seq }) => seq) };
+    if (approval.decision === 'approved') {
+      const rewrite = { seq: mail.seq, terms: { ...mail.terms, approved: true } } as const;
+      return { type: 'hold', commit: { settle: { ...settle, rewrite }, state: [storeApproval(address, undefined)] } };
+    }
+    if (isNew) {
+      const fields = { function: fn.name, key: address.key, event: event.type };
+      this.#parts.log.warn(`a run waits for: onkube approvals approve ${approval.id}`, fields);
+    }
+    const state = isNew ? [storeApproval(address, approval)] : [];
+    return { type: 'hold', commit: { settle: { ...settle, until: FOREVER }, state } };
+  }
+}

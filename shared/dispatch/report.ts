@@ -1,0 +1,31 @@
+import { formatDuration } from '../support/duration.ts';
+import { counted } from '../support/text.ts';
+import type { Log } from '../telemetry/log.ts';
+import type { Metrics } from '../telemetry/metrics.ts';
+import { endOf, isWorthRecording, type Attempt } from './completion.ts';
+
+/** Counts a run and logs its end. A success is logged only at the debug level, or a large sync would bury the rest. */
+export function reportAttempt(attempt: Attempt, log: Log, metrics: Metrics): void {
+  if (!isWorthRecording(attempt)) return;
+  const { fn, verdict, event } = attempt;
+  const { outcome, message } = endOf(attempt);
+  const fields = { function: fn.name, key: attempt.claim.address.key, event: event.type, eventId: event.id };
+  metrics.observeRun(fn.name, outcome, attempt.endedAt - attempt.startedAt);
+
+  if (verdict.type === 'dead') {
+    log.error(`gave up after ${counted(verdict.attempts, 'attempt')}; see onkube dead-letters list`, {
+      ...fields,
+      error: message,
+    });
+  } else if (verdict.type === 'finished') {
+    if (outcome === 'dropped') log.info('dropped an event', { ...fields, reason: message });
+    else log.debug('done', fields);
+  } else if (outcome === 'later') {
+    log.info(`waiting ${formatDuration(verdict.delayMs)}`, { ...fields, reason: message });
+  } else {
+    log.warn(`attempt ${verdict.failures} failed; again in ${formatDuration(verdict.delayMs)}`, {
+      ...fields,
+      error: message,
+    });
+  }
+}

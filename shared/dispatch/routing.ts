@@ -1,0 +1,21 @@
+import type { Envelope } from '../events/envelope.ts';
+import type { Posting } from '../journal/journal.ts';
+import type { ServiceFunction, Trigger } from '../service/service.ts';
+import type { Holds } from './filters.ts';
+import { admission } from './mailbox-rules.ts';
+
+/** Addresses a posted or emitted event to every function that has a `cloudevent` trigger for it. */
+export type Route = (event: Envelope) => Posting;
+
+export function createRouting(functions: ServiceFunction[], holds: Holds): Route {
+  const wants = (trigger: Trigger, event: Envelope): boolean =>
+    trigger.type === 'cloudevent' &&
+    Object.entries(trigger.attributes).every(([name, value]) => value === undefined || event[name] === value) &&
+    holds(trigger, trigger.if, event);
+  return (event) => ({
+    event,
+    deliveries: functions
+      .filter((fn) => fn.triggers.some((trigger) => wants(trigger, event)))
+      .map((fn) => admission(fn, event)),
+  });
+}

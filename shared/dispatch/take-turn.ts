@@ -1,0 +1,75 @@
+import { isDry } from '../events/lineage.ts';
+import type { Invocation } from '../function/invocation.ts';
+import type { Invoker } from '../function/invoke.ts';
+import type { Claim, Commit, Journal } from '../journal/journal.ts';
+import type { ServiceFunction } from '../service/service.ts';
+import type { Log } from '../telemetry/log.ts';
+import type { Metrics } from '../telemetry/metrics.ts';
+import { choreFunction } from './chores.ts';
+import { completion, type Attempt } from './completion.ts';
+import type { Applicant, Gate, Passage } from './gate.ts';
+import { awaitsKeys } from './mailbox-rules.ts';
+import { reportAttempt } from './report.ts';
+import type { Route } from './routing.ts';
+import { nextTurn } from './turn.ts';
+import { judge } from './verdict.ts';
+
+export interface TurnParts {
+  journal: Journal;
+  gate: Gate;
+  invoker: Invoker;
+  route: Route;
+  log: Log;
+  metrics: Metrics;
+  dryRun: boolean;
+}
+
+async function applicantOf(parts: TurnParts, fn: ServiceFunction, claim: Claim): Promise<Applicant> {
+  const { mail, merged } = nextTurn(claim);
+  const stored = await parts.journal.event(mail.event);
+  const event = mail.terms.replayed ? { ...stored, onkubereplayed: true } : stored;
+  const stage = mail.terms.chore ? 'chore' : awaitsKeys(fn, claim.address) ? 'keys' : 'handle';
+  return { mail, merged, fn, claim, stage, event, dryRun: parts.dryRun || fn.dryRun || isDry(event) };
+}
+
+async function call(parts: TurnParts, applicant: Applicant, signal: AbortSignal): Promise<Invocation> {
+  const { fn, claim, mail, stage, event, dryRun } = applicant;
+  const { chore, failures = 0 } = mail.terms;
+  const details = { event, key: claim.address.key, attempt: failures + 1, dryRun, signal };
+  if (chore) return parts.invoker.invoke(choreFunction(fn, chore), details);
+  if (stage === 'keys') return parts.invoker.keys(fn, details);
+  const note = parts.gate.loops.begin(claim.address, event);
+  const invocation = await parts.invoker.invoke(fn, details);
+  note(invocation);
+  return invocation;
+}
+
+/** What stands in for a call that the gate turned away for good. */
+function turnedAway(passage: Extract<Passage, { type: 'drop' | 'fail' }>): Invocation {
+  const outcome =
+    passage.type === 'drop' ? ({ type: 'done' } as const) : ({ type: 'failed', error: passage.error } as const);
+  return { outcome, emitted: [], writes: [], logs: [] };
+}
+
+/** Does what a claimed mailbox has next, and returns the commit that records it. A run that `cutOff` ends counts for nothing. */
+export async function takeTurn(
+  parts: TurnParts,
+  fn: ServiceFunction,
+  claim: Claim,
+  cutOff: AbortSignal,
+): Promise<Commit> {
+  const signal = claim.signal ? AbortSignal.any([cutOff, claim.signal]) : cutOff;
+  const applicant = await applicantOf(parts, fn, claim);
+  const passage = await parts.gate.check(applicant, signal);
+  if (passage.type === 'hold') return passage.commit;
+
+  const startedAt = Date.now();
+  const invocation = passage.type === 'pass' ? await call(parts, applicant, signal) : turnedAway(passage);
+  if (signal.aborted && invocation.outcome.type === 'retry') return { settle: { claim, remove: [] } };
+
+  const verdict = judge(invocation.outcome, applicant.mail.terms, fn.retry);
+  const dropped = passage.type === 'drop' ? passage.reason : undefined;
+  const attempt: Attempt = { ...applicant, invocation, verdict, dropped, startedAt, endedAt: Date.now() };
+  reportAttempt(attempt, parts.log, parts.metrics);
+  return completion(attempt, parts.route);
+}
