@@ -10,6 +10,7 @@ export const builtIns: BuiltIns = new Map<string, () => Promise<{ default: unkno
   ['provider-install', () => import('../functions/provider-install/handler.ts')],
   ['topology-patches', () => import('../functions/topology-patches/handler.ts')],
   ['remediate', () => import('../functions/remediate/handler.ts')],
+  ['activate-config', () => import('../functions/activate-config/handler.ts')],
   ['cordon-node', () => import('../functions/cordon-node/handler.ts')],
   ['drain-node', () => import('../functions/drain-node/handler.ts')],
   ['uncordon-node', () => import('../functions/uncordon-node/handler.ts')],

@@ -2,6 +2,8 @@ import type { Command } from 'commander';
 
 type Loader = () => Promise<{ register: (program: Command) => void }>;
 
+const pauses: Loader = () => import('./commands/pause.ts');
+
 /** Every command, in the order that `--help` lists them. */
 export const commands = new Map<string, Loader>([
   ['run', () => import('./commands/run.ts')],
@@ -10,6 +12,9 @@ export const commands = new Map<string, Loader>([
   ['manifests', () => import('./commands/manifests.ts')],
   ['runs', () => import('./commands/runs.ts')],
   ['dead-letters', () => import('./commands/dead-letters.ts')],
+  ['approvals', () => import('./commands/approvals.ts')],
+  ['pause', pauses],
+  ['resume', pauses],
   ['ops', () => import('./commands/ops.ts')],
   ['cluster-config', () => import('./commands/cluster-config.ts')],
   ['provider', () => import('./commands/provider.ts')],

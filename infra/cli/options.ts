@@ -1,4 +1,6 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
+import { parseDuration } from '../../shared/support/duration.ts';
+import { messageOf } from '../../shared/support/errors.ts';
 import { LOG_LEVELS, type LogLevel } from '../../shared/telemetry/log.ts';
 
 export interface CommonOptions {
@@ -46,4 +48,23 @@ export function wholeNumber(least: number, most: number): (text: string) => numb
     if (value >= least && value <= most) return value;
     throw new InvalidArgumentError(`Give a whole number from ${least} to ${most}.`);
   };
+}
+
+/** A parser for an option that takes a duration. It gives milliseconds. */
+export function positiveDuration(text: string): number {
+  try {
+    return Math.max(1, parseDuration(text));
+  } catch (error) {
+    throw new InvalidArgumentError(`${messageOf(error)}.`);
+  }
+}
+
+/** A parser for an option that takes `a,b`, and may be repeated. */
+export function commaList(text: string, earlier: string[] = []): string[] {
+  const items = text
+    .split(',')
+    .map((item) => item.trim())
+    .filter(Boolean);
+  if (items.length === 0) throw new InvalidArgumentError('Give at least one name.');
+  return [...earlier, ...items];
 }

@@ -1,4 +1,6 @@
+import { formatDuration } from '../../shared/support/duration.ts';
 import { printable } from '../../shared/support/text.ts';
+import type { OutputOptions } from './options.ts';
 
 export function print(text: string): void {
   process.stdout.write(`${text}\n`);
@@ -8,6 +10,12 @@ export function printJson(value: unknown): void {
   print(JSON.stringify(value, undefined, 2));
 }
 
+/** Prints a value as `-o` asks: as JSON, or as `format` lays it out. */
+export function printAs<T>({ output }: OutputOptions, value: T, format: (value: T) => string): void {
+  if (output === 'json') printJson(value);
+  else print(format(value));
+}
+
 /** Aligned columns. Cells may hold text from the cluster, so each is kept to one line of printable characters. */
 export function formatTable(headings: string[], rows: string[][]): string {
   const lines = [headings, ...rows].map((row) => row.map(printable));
@@ -15,3 +23,18 @@ export function formatTable(headings: string[], rows: string[][]): string {
   const pad = (cell: string, column: number): string => cell.padEnd(widths[column] ?? 0);
   return lines.map((row) => row.map(pad).join('  ').trimEnd()).join('\n');
 }
+
+/** `Name: value` lines, aligned. Absent values are left out. */
+export function formatFields(fields: Record<string, string | undefined>): string {
+  const present = Object.entries(fields).flatMap(([name, value]) => (value === undefined ? [] : [[`${name}:`, value]]));
+  return formatTable(present[0] ?? [], present.slice(1));
+}
+
+/** A titled, indented block to append to other output, or nothing if there are no lines. */
+export function section(title: string, lines: string[]): string {
+  return lines.length === 0 ? '' : `\n\n${title}:\n${lines.map((line) => `  ${printable(line)}`.trimEnd()).join('\n')}`;
+}
+
+export const ago = (time: string): string => formatDuration(Math.max(1000, Date.now() - Date.parse(time)));
+
+export const shortType = (eventType: string): string => eventType.replace(/^dev\.onkube\./, '');

@@ -1,4 +1,6 @@
 import { randomUUID } from 'node:crypto';
+import { alertEvent as buildAlert } from '../alerts/alert-event.ts';
+import type { Alert } from '../alerts/parse.ts';
 import type { Envelope, EventDraft } from '../events/envelope.ts';
 import { clusterSource, resourceEvent as build } from '../events/resource-event.ts';
 import { EventType, type ResourceAction } from '../events/types.ts';
@@ -16,4 +18,9 @@ export function cloudEvent(event: EventDraft & Partial<Envelope>): Envelope {
 
 export function tickEvent(scheduledAt = new Date()): Envelope {
   return cloudEvent({ type: EventType.tick, data: { scheduledAt: scheduledAt.toISOString() } });
+}
+
+/** The event for one alert, which is firing and starts now unless it says otherwise. */
+export function alertEvent(alert: Pick<Alert, 'labels'> & Partial<Alert>): Envelope {
+  return buildAlert({ status: 'firing', annotations: {}, startsAt: new Date().toISOString(), ...alert });
 }

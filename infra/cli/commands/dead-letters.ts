@@ -1,0 +1,66 @@
+import type { Command } from 'commander';
+import type { Caretaker, DeadLetterInFull, DeadLetterView } from '../../../shared/runtime/caretaker.ts';
+import { UsageError } from '../../../shared/support/errors.ts';
+import { truncate } from '../../../shared/support/text.ts';
+import { addCareCommand, withCaretaker, type FindOptions } from '../find-service.ts';
+import { outputOption, type OutputOptions } from '../options.ts';
+import { ago, formatFields, formatTable, print, printAs, section, shortType } from '../output.ts';
+
+type Options = FindOptions & OutputOptions & { function?: string; all?: true };
+
+function formatLetters(letters: DeadLetterView[]): string {
+  if (letters.length === 0) return 'No dead letters.';
+  const rows = letters.map((letter) => [
+    ...[letter.id, ago(letter.failedAt), letter.function, shortType(letter.event.type), truncate(letter.key, 60)],
+    ...[String(letter.attempts), truncate(letter.error, 100)],
+  ]);
+  return formatTable(['ID', 'AGE', 'FUNCTION', 'EVENT', 'KEY', 'ATTEMPTS', 'ERROR'], rows);
+}
+
+function formatLetter(letter: DeadLetterInFull): string {
+  const { function: name, key, failedAt, attempts, error, event } = letter;
+  const fields = formatFields({ Function: name, Key: key, Failed: failedAt, Attempts: String(attempts), Error: error });
+  return fields + section('Event', JSON.stringify(event, undefined, 2).split('\n'));
+}
+
+/** Looks every id up first, so that a typo in one leaves all the others untouched. */
+async function chosen(caretaker: Caretaker, ids: string[], options: Options): Promise<{ id: string }[]> {
+  if (options.all) return caretaker.deadLetters(options.function);
+  return Promise.all([...new Set(ids)].map((id) => caretaker.deadLetter(id)));
+}
+
+function addAction(parent: Command, verb: 'replay' | 'drop', done: string, description: string): void {
+  addCareCommand(parent, `${verb} [ids...]`, description)
+    .option('--all', 'every dead letter, oldest first')
+    .option('-f, --function <name>', 'with --all: only those of this function')
+    .action(async (ids: string[], options: Options) => {
+      if (ids.length > 0 === Boolean(options.all)) throw new UsageError(`Give the ids to ${verb}, or else --all.`);
+      await withCaretaker(options, async (caretaker) => {
+        const letters = await chosen(caretaker, ids, options);
+        if (letters.length === 0) print('No dead letters.');
+        for (const { id } of letters) {
+          await caretaker[verb](id);
+          print(`${done} dead letter ${id}.`);
+        }
+      });
+    });
+}
+
+export function register(program: Command): void {
+  const parent = program.command('dead-letters').description('Look after events that a function gave up on');
+  addCareCommand(parent, 'list', 'List the dead letters, oldest first')
+    .option('-f, --function <name>', 'only those of this function')
+    .addOption(outputOption())
+    .action(async (options: Options) => {
+      const letters = await withCaretaker(options, (caretaker) => caretaker.deadLetters(options.function));
+      printAs(options, letters, formatLetters);
+    });
+  addCareCommand(parent, 'show <id>', 'Show one with its whole event')
+    .addOption(outputOption())
+    .action(async (id: string, options: Options) => {
+      const letter = await withCaretaker(options, (caretaker) => caretaker.deadLetter(id));
+      printAs(options, letter, formatLetter);
+    });
+  addAction(parent, 'replay', 'Replayed', 'Deliver them again, after the events that now wait for the same key');
+  addAction(parent, 'drop', 'Dropped', 'Forget them');
+}

@@ -1,0 +1,30 @@
+import type { Command } from 'commander';
+import type { FunctionView } from '../../../shared/runtime/caretaker.ts';
+import { UsageError } from '../../../shared/support/errors.ts';
+import { addCareCommand, withCaretaker, type FindOptions } from '../find-service.ts';
+import { outputOption, type OutputOptions } from '../options.ts';
+import { formatTable, printAs } from '../output.ts';
+
+function formatFunctions(functions: FunctionView[]): string {
+  const rows = functions.map(({ name, paused, waiting }) => [name, paused ? 'paused' : 'active', String(waiting)]);
+  return formatTable(['FUNCTION', 'STATE', 'WAITING'], rows);
+}
+
+function add(program: Command, verb: 'pause' | 'resume', description: string): void {
+  addCareCommand(program, `${verb} [function]`, description)
+    .option('--all', 'every function, as when none is named')
+    .addOption(outputOption())
+    .action(async (name: string | undefined, options: FindOptions & OutputOptions & { all?: true }) => {
+      if (name !== undefined && options.all) throw new UsageError('Name one function, or else give --all.');
+      const functions = await withCaretaker(options, async (caretaker) => {
+        await caretaker[verb](name);
+        return caretaker.functions();
+      });
+      printAs(options, functions, formatFunctions);
+    });
+}
+
+export function register(program: Command): void {
+  add(program, 'pause', 'Start no more runs of one function, or of all; their events are still stored');
+  add(program, 'resume', 'Let one paused function, or all, catch up');
+}

@@ -1,0 +1,89 @@
+import { closest } from 'fastest-levenshtein';
+import type { Command } from 'commander';
+import { surviveStrayErrors } from '../../../shared/function/stray-errors.ts';
+import { isLoopback } from '../../../shared/host/server.ts';
+import { openSqliteJournal, openThrowawayJournal } from '../../../shared/journal/sqlite/open.ts';
+import { connectCluster } from '../../../shared/kube/connect.ts';
+import { launch, type Launched } from '../../../shared/runtime/launch.ts';
+import type { Service } from '../../../shared/service/service.ts';
+import { UsageError } from '../../../shared/support/errors.ts';
+import type { Log } from '../../../shared/telemetry/log.ts';
+import { createLogger } from '../../../shared/telemetry/logger.ts';
+import { addCommand, commaList, positiveDuration, wholeNumber, withLogOptions, type LogOptions } from '../options.ts';
+import { loadServiceFor } from '../service.ts';
+import { publishAddress, stateDirectory, stateOption, type StateOptions } from '../state.ts';
+
+interface RunOptions extends StateOptions, LogOptions {
+  host: string;
+  port: number;
+  only?: string[];
+  dryRun?: true;
+  watchIdleTimeout?: number;
+  drainTimeout?: number;
+}
+
+function checkOnly(service: Service, only: string[] = []): void {
+  const names = service.functions.map(({ name }) => name);
+  const unknown = only.find((name) => !names.includes(name));
+  if (unknown === undefined) return;
+  throw new UsageError(`--only: ${service.name} has no function ${unknown}. Did you mean ${closest(unknown, names)}?`);
+}
+
+/** The first signal drains. A second one aborts the runs that are left. */
+function stopOnSignals({ runtime }: Launched, log: Log): void {
+  let asked = false;
+  const onSignal = (): void => {
+    log.info(asked ? 'aborting the runs under way' : 'stopping once the runs under way have ended');
+    if (asked) runtime.abortRuns();
+    asked = true;
+    runtime.stop();
+  };
+  process.on('SIGTERM', onSignal).on('SIGINT', onSignal);
+}
+
+async function run(options: RunOptions): Promise<void> {
+  const { host, port, only, dryRun } = options;
+  const token = process.env.ONKUBE_TOKEN;
+  if (!token && !isLoopback(host)) {
+    throw new UsageError(`Refusing to listen on ${host} without a token: anyone could post events. Set ONKUBE_TOKEN.`);
+  }
+  const log = createLogger({ level: options.logLevel, format: options.logFormat });
+  const service = await loadServiceFor(options);
+  checkOnly(service, only);
+  for (const warning of service.warnings) log.warn(warning);
+  surviveStrayErrors(log);
+
+  const directory = dryRun ? undefined : stateDirectory(options);
+  const journal = directory === undefined ? openThrowawayJournal() : openSqliteJournal(directory);
+  const cluster = connectCluster({ context: options.context });
+  let unpublish: (() => Promise<void>) | undefined;
+  try {
+    const timing = { watchIdleTimeoutMs: options.watchIdleTimeout, drainTimeoutMs: options.drainTimeout };
+    const launched = await launch({ service, journal, cluster, log, host, port, token, only, dryRun, ...timing });
+    stopOnSignals(launched, log);
+    if (directory !== undefined) unpublish = publishAddress(directory, launched.url, log);
+    log.info(`${service.name} is running${dryRun ? ' as a dry run' : ''}`, { url: launched.url, journal: directory });
+    await launched.finished;
+    log.info('stopped');
+  } finally {
+    await unpublish?.();
+    cluster.close();
+    await journal.close();
+  }
+}
+
+export function register(program: Command): void {
+  withLogOptions(addCommand(program, 'run', 'Run the whole service in one process'))
+    .addOption(stateOption())
+    .option('--host <address>', 'the address to listen on; beyond loopback it needs ONKUBE_TOKEN', '127.0.0.1')
+    .option('--port <port>', 'the port to listen on; 0 takes a free one', wholeNumber(0, 65535), 8080)
+    .option('--only <names>', 'run only these functions; events for the others are stored', commaList)
+    .option('--dry-run', 'change nothing and consume nothing; print each write as a diff')
+    .option(
+      '--watch-idle-timeout <duration>',
+      'reconnect a watch after this much silence (default: 70s)',
+      positiveDuration,
+    )
+    .option('--drain-timeout <duration>', 'how long runs may go on after SIGTERM (default: 25s)', positiveDuration)
+    .action(run);
+}

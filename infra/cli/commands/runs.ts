@@ -1,0 +1,64 @@
+import { Option, type Command } from 'commander';
+import type { RunQuery } from '../../../shared/journal/journal.ts';
+import { MOST_RUNS, RUN_OUTCOMES } from '../../../shared/journal/records.ts';
+import type { RunInFull, RunView } from '../../../shared/runtime/caretaker.ts';
+import { formatDuration } from '../../../shared/support/duration.ts';
+import { truncate } from '../../../shared/support/text.ts';
+import { addCareCommand, withCaretaker, type FindOptions } from '../find-service.ts';
+import { outputOption, wholeNumber, type OutputOptions } from '../options.ts';
+import { ago, formatFields, formatTable, printAs, section, shortType } from '../output.ts';
+
+type Options = FindOptions & OutputOptions & RunQuery;
+
+const outcomeOf = ({ outcome, dryRun, replayed }: Omit<RunView, 'event'>): string =>
+  `${outcome}${dryRun ? ' (dry run)' : ''}${replayed ? ' (replayed)' : ''}`;
+
+function formatRuns(runs: RunView[]): string {
+  if (runs.length === 0) return 'No runs.';
+  const rows = runs.map((run) => [
+    ...[run.id, ago(run.startedAt), run.function, shortType(run.event.type), truncate(run.key, 60)],
+    ...[outcomeOf(run), formatDuration(run.durationMs), truncate(run.message ?? '', 100)],
+  ]);
+  return formatTable(['ID', 'AGE', 'FUNCTION', 'EVENT', 'KEY', 'OUTCOME', 'TOOK', 'MESSAGE'], rows);
+}
+
+function formatRun(run: RunInFull): string {
+  const writes = run.writes.flatMap(({ verb, target, diff }) => [
+    `${verb} ${target.kind} ${[target.namespace, target.name].filter(Boolean).join('/')}`,
+    ...diff
+      .split('\n')
+      .filter(Boolean)
+      .map((line) => `  ${line}`),
+  ]);
+  const logs = run.logs.map(
+    ({ level, message, fields }) => `${level} ${message} ${fields ? JSON.stringify(fields) : ''}`,
+  );
+  const fields = formatFields({
+    Function: run.function,
+    Key: run.key,
+    Event: `${run.event.type} ${run.event.id}`,
+    Started: `${run.startedAt}, attempt ${run.attempt}, took ${formatDuration(run.durationMs)}`,
+    Outcome: outcomeOf(run),
+    Message: run.message,
+    Result: run.result === undefined ? undefined : JSON.stringify(run.result),
+  });
+  const emitted = run.emitted.map(({ type, id }) => `${type} ${id}`);
+  return fields + section('Log', logs) + section('Writes', writes) + section('Emitted', emitted);
+}
+
+export function register(program: Command): void {
+  addCareCommand(program, 'runs [id]', 'List the latest runs, or show one with its log and writes')
+    .option('-f, --function <name>', 'only runs of this function')
+    .option('--object <text>', 'only runs whose key or subject holds this text')
+    .addOption(new Option('--outcome <outcome>', 'only runs that ended this way').choices(RUN_OUTCOMES))
+    .option('--limit <count>', 'how many to list', wholeNumber(1, MOST_RUNS), 50)
+    .addOption(outputOption())
+    .action((id: string | undefined, options: Options) =>
+      withCaretaker(options, async (caretaker) => {
+        const { function: name, object, outcome, limit } = options;
+        if (id === undefined)
+          printAs(options, await caretaker.runs({ function: name, object, outcome, limit }), formatRuns);
+        else printAs(options, await caretaker.run(id), formatRun);
+      }),
+    );
+}

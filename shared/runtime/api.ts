@@ -1,0 +1,96 @@
+import { Router, type Request, type RequestHandler } from 'express';
+import { z } from 'zod';
+import { describeIssues } from '../function/drafts.ts';
+import { JournalWriteError } from '../journal/journal.ts';
+import { MOST_RUNS, RUN_OUTCOMES } from '../journal/records.ts';
+import { NoSuchError, type Caretaker } from './caretaker.ts';
+
+const byFunction = z.object({ function: z.string().optional() });
+const runQuery = byFunction.extend({
+  outcome: z.enum(RUN_OUTCOMES).optional(),
+  object: z.string().optional(),
+  before: z.string().regex(/^\d+$/).optional(),
+  limit: z.coerce.number().int().min(1).max(MOST_RUNS).default(50),
+});
+
+/** Answers with what `work` returns as JSON, or with 204 if it returns nothing. */
+function json(work: (request: Request<{ id: string }>) => Promise<unknown>): RequestHandler<{ id: string }> {
+  return async (request, response) => {
+    try {
+      const value = await work(request);
+      if (value === undefined) response.status(204).end();
+      else response.json(value);
+    } catch (error) {
+      if (error instanceof z.ZodError) response.status(400).json({ error: describeIssues('query', error) });
+      else if (error instanceof NoSuchError) response.status(404).json({ error: error.message });
+      else if (error instanceof JournalWriteError) response.status(503).json({ error: error.message });
+      else throw error;
+    }
+  };
+}
+
+/** The JSON API under `/api`. */
+export function apiRouter(caretaker: Caretaker): Router {
+  const router = Router();
+  router.get(
+    '/api/runs',
+    json(({ query }) => caretaker.runs(runQuery.parse(query))),
+  );
+  router.get(
+    '/api/runs/:id',
+    json(({ params }) => caretaker.run(params.id)),
+  );
+  router.get(
+    '/api/dead-letters',
+    json(({ query }) => caretaker.deadLetters(byFunction.parse(query).function)),
+  );
+  router.get(
+    '/api/dead-letters/:id',
+    json(({ params }) => caretaker.deadLetter(params.id)),
+  );
+  router.post(
+    '/api/dead-letters/:id/replay',
+    json(({ params }) => caretaker.replay(params.id)),
+  );
+  router.delete(
+    '/api/dead-letters/:id',
+    json(({ params }) => caretaker.drop(params.id)),
+  );
+  router.get(
+    '/api/approvals',
+    json(() => caretaker.approvals()),
+  );
+  router.get(
+    '/api/approvals/:id',
+    json(({ params }) => caretaker.approval(params.id)),
+  );
+  router.post(
+    '/api/approvals/:id/approve',
+    json(({ params }) => caretaker.approve(params.id)),
+  );
+  router.post(
+    '/api/approvals/:id/reject',
+    json(({ params }) => caretaker.reject(params.id)),
+  );
+  router.get(
+    '/api/functions',
+    json(() => caretaker.functions()),
+  );
+  router.post(
+    '/api/functions/:id/pause',
+    json(({ params }) => caretaker.pause(params.id)),
+  );
+  router.post(
+    '/api/functions/:id/resume',
+    json(({ params }) => caretaker.resume(params.id)),
+  );
+  router.post(
+    '/api/pause',
+    json(() => caretaker.pause()),
+  );
+  router.post(
+    '/api/resume',
+    json(() => caretaker.resume()),
+  );
+  return router;
+}

@@ -1,0 +1,69 @@
+import { Router } from 'express';
+import { parseAlertGroup } from '../alerts/parse.ts';
+import { BacklogFullError } from '../dispatch/intake.ts';
+import type { Envelope } from '../events/envelope.ts';
+import { initKnativeFunctions, shutDownKnativeFunctions } from '../host/knative-function.ts';
+import { readJsonBody, sendAnswer, startHost, type Answer } from '../host/server.ts';
+import { JournalWriteError } from '../journal/journal.ts';
+import { apiRouter } from './api.ts';
+import { journalCaretaker, type Caretaker } from './caretaker.ts';
+import { Runtime, type RuntimeOptions } from './runtime.ts';
+
+export interface LaunchOptions extends RuntimeOptions {
+  host: string;
+  port: number;
+  token?: string | undefined;
+}
+
+export interface Launched {
+  url: string;
+  runtime: Runtime;
+  caretaker: Caretaker;
+  /** Settles when the service has stopped and let go of its port. The journal and the cluster stay the caller's. */
+  finished: Promise<void>;
+}
+
+/** Acknowledges only what is stored. */
+async function acknowledge(storing: Promise<void>): Promise<Answer> {
+  try {
+    await storing;
+    return { type: 'accepted' };
+  } catch (error) {
+    if (!(error instanceof JournalWriteError || error instanceof BacklogFullError)) throw error;
+    return { type: 'retry', message: error.message, afterMs: 5000 };
+  }
+}
+
+async function answerEvent(runtime: Runtime, event: Envelope): Promise<Answer> {
+  if (!/^dev\.onkube(\.|$)/i.test(event.type)) return acknowledge(runtime.post(event));
+  return { type: 'refused', status: 403, message: 'the types under dev.onkube are not accepted from outside' };
+}
+
+function alertsRouter({ alerts }: Runtime): Router {
+  return Router().post('/alerts', async (request, response) => {
+    const group = parseAlertGroup(await readJsonBody(request));
+    sendAnswer(response, await acknowledge(alerts.receive(group)));
+  });
+}
+
+/** Starts a whole service with its HTTP side. */
+export async function launch(options: LaunchOptions): Promise<Launched> {
+  const { service, journal, log, only } = options;
+  const runtime = new Runtime(options);
+  const caretaker = journalCaretaker(journal);
+  await initKnativeFunctions(service.functions.filter(({ name }) => only?.includes(name) ?? true));
+  const host = await startHost({
+    ...options,
+    localOnly: true,
+    readiness: () => runtime.readiness(),
+    metrics: runtime.metrics.scrape,
+    onEvent: (event) => answerEvent(runtime, event),
+    routers: [alertsRouter(runtime), apiRouter(caretaker)],
+  });
+  // The port stays open through the drain: what arrives then is stored for the next start.
+  const finished = runtime.run().finally(async () => {
+    await host.close(1000);
+    await shutDownKnativeFunctions(service.functions, log);
+  });
+  return { url: host.url, runtime, caretaker, finished };
+}

@@ -1,0 +1,158 @@
+import { AlertReceiver } from '../alerts/receiver.ts';
+import { dispatch } from '../dispatch/dispatcher.ts';
+import { createFilters, type Holds } from '../dispatch/filters.ts';
+import { Gate } from '../dispatch/gate.ts';
+import { Intake } from '../dispatch/intake.ts';
+import { createRouting, type Route } from '../dispatch/routing.ts';
+import type { Envelope } from '../events/envelope.ts';
+import { createInvoker, type Invoker } from '../function/invoke.ts';
+import { DEFAULT_GRACE_MS } from '../host/listener.ts';
+import type { Journal } from '../journal/journal.ts';
+import type { Cluster } from '../kube/cluster.ts';
+import { operationEngine } from '../operations/engine.ts';
+import { Relay } from '../relay/relay.ts';
+import { keepSchedules } from '../relay/schedules.ts';
+import type { WatchReport } from '../relay/watch-health.ts';
+import type { Service, ServiceFunction } from '../service/service.ts';
+import type { Log } from '../telemetry/log.ts';
+import { Metrics } from '../telemetry/metrics.ts';
+import { Problems } from '../telemetry/problems.ts';
+import { rememberFunctions } from './caretaker.ts';
+import { keepPruning, measureBacklogs, measureStuckOperations, warnOfOrphanedMail } from './housekeeping.ts';
+
+export interface RuntimeOptions {
+  service: Service;
+  journal: Journal;
+  cluster: Cluster;
+  log: Log;
+  env?: NodeJS.ProcessEnv;
+  /** Run only these functions. Events for the others are still stored. */
+  only?: string[] | undefined;
+  dryRun?: boolean | undefined;
+  watchIdleTimeoutMs?: number | undefined;
+  /** How long runs may go on after `stop`. */
+  drainTimeoutMs?: number | undefined;
+}
+
+export interface Readiness {
+  ready: boolean;
+  journal: 'ok' | 'failing';
+  watches: WatchReport[];
+}
+
+/** The API server sends a bookmark about once a minute, so a longer silence means a dead connection. */
+const WATCH_IDLE_TIMEOUT_MS = 70_000;
+
+/** A service at work: relay, schedules and dispatch around one journal. It listens on no port. */
+export class Runtime {
+  readonly metrics = new Metrics();
+  readonly alerts: AlertReceiver;
+  readonly #functions: ServiceFunction[];
+  readonly #intake: Intake;
+  readonly #holds: Holds;
+  readonly #gate: Gate;
+  readonly #options: RuntimeOptions;
+  readonly #problems: Problems;
+  readonly #invoker: Invoker;
+  readonly #route: Route;
+  readonly #relay: Relay;
+  readonly #draining = new AbortController();
+  readonly #cutOff = new AbortController();
+
+  constructor(options: RuntimeOptions) {
+    const { service, journal, log, watchIdleTimeoutMs: idleTimeoutMs = WATCH_IDLE_TIMEOUT_MS } = options;
+    const { metrics } = this;
+    this.#options = options;
+    this.#problems = new Problems(log);
+    this.#intake = new Intake(journal, service.retention.backlog, this.#problems);
+    this.#holds = createFilters(log, metrics);
+    this.#invoker = createInvoker(options);
+    this.#gate = new Gate(this.#parts(), service.functions);
+    const invokeStep = this.#gate.forSteps(this.#invoker.invoke, this.#cutOff.signal);
+    const engine = operationEngine(service, invokeStep, { onStuck: measureStuckOperations(metrics) });
+    this.#functions = engine ? [...service.functions, engine] : service.functions;
+    this.#route = createRouting(this.#functions, this.#holds);
+    this.#relay = new Relay(
+      { ...this.#parts(), problems: this.#problems, idleTimeoutMs },
+      { ...service, functions: this.#functions },
+    );
+    this.alerts = new AlertReceiver(this.#parts(), service.functions);
+    measureBacklogs(journal, this.#functions, metrics);
+  }
+
+  /** Works until `stop`, then drains. If any part fails for good, the others stop too and this rejects. */
+  async run(): Promise<void> {
+    const { service, journal, log } = this.#options;
+    const { signal } = this.#draining;
+    warnOfOrphanedMail(journal, this.#functions, log);
+    let failure: { error: unknown } | undefined;
+    const parts = [
+      this.#relay.run(),
+      this.#dispatch(),
+      keepSchedules(this.#parts(), service),
+      keepPruning(journal, service.retention, log, signal),
+    ];
+    const onError = (error: unknown): void => {
+      // Stopping makes waits throw, which is no failure.
+      if (!signal.aborted) failure = { error };
+      this.stop();
+    };
+    await Promise.all(parts.map((part) => part.catch(onError)));
+    if (failure) throw failure.error;
+  }
+
+  stop(): void {
+    if (this.#draining.signal.aborted) return;
+    this.#draining.abort(new Error('onkube is stopping'));
+    setTimeout(() => {
+      this.abortRuns();
+    }, this.#options.drainTimeoutMs ?? DEFAULT_GRACE_MS).unref();
+  }
+
+  /** Ends a drain early. The aborted runs are repeated at the next start. */
+  abortRuns(): void {
+    this.#cutOff.abort(new Error('onkube is stopping'));
+  }
+
+  /** Stores an event from outside for the functions that want it. Throws if it could not be stored. */
+  post(event: Envelope): Promise<void> {
+    return this.#intake.offer({ post: [this.#route(event)] });
+  }
+
+  readiness(): Readiness {
+    const watches = this.#relay.reports();
+    const working = !this.#draining.signal.aborted && !this.#intake.failing && !this.#problems.has('cluster');
+    return {
+      ready: working && watches.every(({ ready }) => ready),
+      journal: this.#intake.failing ? 'failing' : 'ok',
+      watches,
+    };
+  }
+
+  #parts() {
+    const { journal, cluster, log } = this.#options;
+    return {
+      journal,
+      cluster,
+      log,
+      intake: this.#intake,
+      holds: this.#holds,
+      metrics: this.metrics,
+      signal: this.#draining.signal,
+    };
+  }
+
+  async #dispatch(): Promise<void> {
+    const { service, only, dryRun = false } = this.#options;
+    await this.#relay.trusted;
+    // The guards may have been edited since a mailbox was told to wait.
+    const wake = this.#functions.map(({ name }) => ({ function: name }));
+    await this.#intake.complete({ wake, state: [rememberFunctions(this.#functions)] }, this.#draining.signal);
+    const chosen = service.functions.filter(({ name }) => only?.includes(name) ?? true);
+    const engine = this.#functions.slice(service.functions.length);
+    const usesOperations = operationEngine({ ...service, functions: chosen }, this.#invoker.invoke) !== undefined;
+    const parts = { ...this.#parts(), gate: this.#gate, invoker: this.#invoker, route: this.#route, dryRun };
+    const stopping = { draining: this.#draining.signal, cutOff: this.#cutOff.signal };
+    await dispatch(parts, usesOperations ? [...chosen, ...engine] : chosen, stopping);
+  }
+}

@@ -1,0 +1,85 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { dirname, join } from 'node:path';
+import { eventually } from 'onkube/testing';
+import { onTestFinished } from 'vitest';
+import type { DeadLetterView, RunView } from '../../shared/runtime/caretaker.ts';
+import type { Readiness } from '../../shared/runtime/runtime.ts';
+import { childEnv, ONKUBE_ARGS } from './cli.ts';
+
+export interface ProcessOptions {
+  /** The path of a serverless.yaml. */
+  config: string;
+  controlPlane?: { kubeconfig: string };
+  /** The journal's folder. Default: `state` beside the service file, so a second start carries on. */
+  state?: string;
+  args?: string[];
+  env?: NodeJS.ProcessEnv;
+  /** Whether to wait for readiness, and not only for the port. Default true. */
+  ready?: boolean;
+}
+
+export type ServiceProcess = Awaited<ReturnType<typeof spawnService>>;
+
+/** Starts `onkube run` as a child on a free port. Call it inside a test, at whose end the child is killed. */
+export async function spawnService(options: ProcessOptions) {
+  const { config, state = join(dirname(config), 'state'), args = [] } = options;
+  const env = childEnv({
+    ...(options.controlPlane && { KUBECONFIG: options.controlPlane.kubeconfig }),
+    ...options.env,
+  });
+  const runArgs = ['run', '--config', config, '--state', state, '--port', '0', ...args];
+  const child = spawn(process.execPath, [...ONKUBE_ARGS, ...runArgs], { env, stdio: ['ignore', 'pipe', 'pipe'] });
+  let output = '';
+  for (const stream of [child.stdout, child.stderr])
+    stream.setEncoding('utf8').on('data', (text: string) => (output += text));
+
+  const gone = new AbortController();
+  const exited = once(child, 'close').then(([status]) => {
+    gone.abort(new Error(`onkube ended with status ${String(status)}:\n${output}`));
+    return status as number | null;
+  });
+  const kill = (signal: NodeJS.Signals = 'SIGKILL') => {
+    child.kill(signal);
+    return exited;
+  };
+  onTestFinished(async () => {
+    await kill();
+  });
+
+  const { signal } = gone;
+  const url = await eventually(() => /"url":"([^"]+)"|url=(\S+)/.exec(output)?.slice(1).join('') ?? false, { signal });
+  const headers: Record<string, string> = env.ONKUBE_TOKEN ? { authorization: `Bearer ${env.ONKUBE_TOKEN}` } : {};
+  const get = (path: string) => fetch(url + path, { headers });
+  const readiness = async () => (await (await get('/health/readiness')).json()) as Readiness;
+  const ready = () =>
+    eventually(
+      async () => {
+        if (!(await readiness()).ready) throw new Error(output);
+      },
+      { what: 'readiness', signal },
+    );
+  if (options.ready !== false) await ready();
+
+  return {
+    url,
+    state,
+    pid: child.pid ?? 0,
+    exited,
+    /** With no signal given, as a crash would. Resolves to the exit status. */
+    kill,
+    output: () => output,
+    readiness,
+    ready,
+    metrics: async () => (await get('/metrics')).text(),
+    /** Newest first. */
+    runs: async (query = '') => (await (await get(`/api/runs?limit=100000&${query}`)).json()) as RunView[],
+    deadLetters: async () => (await (await get('/api/dead-letters')).json()) as DeadLetterView[],
+    post: (event: Record<string, unknown>) =>
+      fetch(url, {
+        method: 'POST',
+        headers: { ...headers, 'content-type': 'application/cloudevents+json' },
+        body: JSON.stringify({ specversion: '1.0', source: '/test', ...event }),
+      }),
+  };
+}
