@@ -1,9 +1,9 @@
-// The entry `onkube/testing`. It works with any test runner, so it imports none.
+// The part of `onkube/testing` that needs no built-in function. It works with any test runner, so it imports none.
 export { startControlPlane, type ControlPlane, type ControlPlaneOptions } from './control-plane.ts';
 export type { Audit, AuditedRequest, AuditQuery } from './control-plane/audit.ts';
 export type { CrdSource } from './control-plane/fixtures.ts';
 export type { AccessRule, User } from './control-plane/users.ts';
-export { cloudEvent, resourceEvent, tickEvent } from './events.ts';
+export { alertEvent, cloudEvent, resourceEvent, tickEvent } from './events.ts';
 export { eventually, type EventuallyOptions } from './eventually.ts';
 export { runFunction, type KeyedInvocation, type RunFunctionOptions } from './run-function.ts';
 export type { NodeSpec } from './simulated-host.ts';
