@@ -1,0 +1,59 @@
+import type { Kube } from 'onkube';
+import { eventually, type SimulatedNodes } from 'onkube/testing';
+import { CLAIM_TEMPLATE, nameOf } from './objects.ts';
+import { ScriptedRook } from './scripted-rook.ts';
+
+export const STORAGE_NODE = { 'example.com/storage': 'true' };
+
+const onePerNode = { labelSelector: { matchLabels: { app: 'rook-ceph-mon' } }, topologyKey: 'kubernetes.io/hostname' };
+const placement = {
+  nodeSelector: STORAGE_NODE,
+  affinity: { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [onePerNode] } },
+};
+
+/** The script in a cluster whose real controllers bind the claims, place the pods and report on them. */
+export class RookOnNodes extends ScriptedRook {
+  readonly #ailing = new Set<string>();
+
+  constructor(kube: Kube, namespace: string, nodes: SimulatedNodes) {
+    super(kube, namespace, { placement });
+    nodes.play({
+      ready: ({ metadata }) => metadata.namespace !== namespace || !this.#ailing.has(metadata.labels?.mon ?? ''),
+    });
+  }
+
+  /** The volume comes first, because the controller looks at an unbound claim again only every 15 seconds. */
+  override async createClaim(id: string, phase: 'Pending' | 'Bound'): Promise<void> {
+    if (phase === 'Bound') await this.#createVolume(id);
+    await super.createClaim(id, 'Pending');
+    await eventually(async () => (await this.kube.get(this.claim(id)))?.status?.phase === phase, {
+      what: `the claim of monitor ${id} to be ${phase}`,
+    });
+  }
+
+  override async setAvailable(id: string, available: boolean): Promise<void> {
+    if (available) this.#ailing.delete(id);
+    else this.#ailing.add(id);
+    const reported = async (): Promise<boolean> => {
+      const { metadata, status } = (await this.kube.get(this.daemon(id))) ?? {};
+      return status?.observedGeneration === metadata?.generation && Boolean(status?.availableReplicas) === available;
+    };
+    await eventually(reported, { what: `the status of monitor ${id}` });
+  }
+
+  async #createVolume(id: string): Promise<void> {
+    const { storageClassName, resources } = CLAIM_TEMPLATE.spec;
+    await this.kube.create({
+      apiVersion: 'v1',
+      kind: 'PersistentVolume',
+      metadata: { name: `${this.namespace}-${id}` },
+      spec: {
+        storageClassName,
+        capacity: resources.requests,
+        accessModes: ['ReadWriteOnce'],
+        claimRef: { namespace: this.namespace, name: nameOf(id) },
+        csi: { driver: 'disks.example.com', volumeHandle: id },
+      },
+    });
+  }
+}
