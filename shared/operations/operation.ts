@@ -8,6 +8,9 @@ export const OPERATION = { apiVersion: 'onkube.dev/v1alpha1', kind: 'Operation' 
 /** Names the function that made an Operation, for selecting. Anyone can set a label: the proof is `status.origin`. */
 export const FUNCTION_LABEL = 'onkube.dev/function';
 
+/** Held by an Operation that has a lock or owes a clean-up. Stored, so it never changes. */
+export const finalizerOf = (service: string): string => `${service}.onkube.dev/operation`;
+
 export const PHASES = [
   'AwaitingApproval',
   'Running',
@@ -45,7 +48,7 @@ export interface Progress {
   active: ActiveStep[];
   /** When each running deadline falls. */
   deadlines?: Record<string, string> | undefined;
-  /** By step id, the results that something may still read. */
+  /** By step index, the results that something may still read. */
   results?: Record<string, unknown> | undefined;
 }
 

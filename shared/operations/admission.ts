@@ -1,0 +1,85 @@
+// Whether an Operation may start. serverless.yaml decides; the Operation can only ask for more care.
+import type { ServiceFunction } from '../service/service.ts';
+import { faultOf } from './check-plan.ts';
+import { composedPlanOf } from './composed.ts';
+import { FUNCTION_LABEL, type Operation } from './operation.ts';
+import { functionsOf } from './plan.ts';
+import type { Draft } from './store.ts';
+import { expansionOf } from './tracks.ts';
+import { fail, setPhase, timeAt } from './transitions.ts';
+
+/** How long a function gets, after creating an Operation, to record in its status that it did. */
+const VOUCHING_MS = 10_000;
+
+export const isStep = (fn: ServiceFunction): boolean => fn.triggers.some(({ type }) => type === 'step');
+
+/** What a function declares about the Operations that it starts. */
+function policyOf({ target }: ServiceFunction): { approval: boolean; calls: string[] } {
+  if (target.type !== 'handler') return { approval: false, calls: [] };
+  const { definition, config } = target;
+  const approval = typeof definition.approval === 'function' ? definition.approval(config) : definition.approval;
+  const builtInSteps = typeof definition.steps === 'function' ? definition.steps(config) : definition.steps;
+  const plan = composedPlanOf(definition);
+  return { approval: approval === 'required', calls: plan ? functionsOf(plan) : Object.keys(builtInSteps ?? {}) };
+}
+
+/** Why a function cannot be called as a step, or undefined if it can. */
+export function whyNotCallable(name: string, functions: ServiceFunction[]): string | undefined {
+  const fn = functions.find((candidate) => candidate.name === name);
+  if (!fn) return `the service has no function "${name}"`;
+  if (!isStep(fn)) return `the function "${name}" is not a step: it needs "events: [{ step: {} }]"`;
+  return fn.dryRun ? `the function "${name}" has dryRun set, so it cannot complete a step` : undefined;
+}
+
+function whyApproval({ spec, status }: Operation, functions: ServiceFunction[]): string | undefined {
+  const calls = functionsOf(spec);
+  const origin = functions.find(({ name }) => name === status?.origin);
+  const asking = functions.find(({ name, approval }) => approval === 'required' && calls.includes(name));
+  if (origin && policyOf(origin).approval) return `${origin.name} requires it`;
+  if (asking) return `the step ${asking.name} requires it`;
+  if (spec.approval === 'required') return 'the plan asks for it';
+  if (origin) return undefined;
+  // Else anyone who can create Operations could copy a guarded plan and leave the approval out.
+  for (const fn of functions) {
+    const policy = policyOf(fn);
+    const guarded = policy.approval ? calls.find((name) => policy.calls.includes(name)) : undefined;
+    if (guarded !== undefined) return `it calls ${guarded}, for which ${fn.name} requires it`;
+  }
+  return undefined;
+}
+
+function awaitsVouching({ metadata, status }: Draft, now: number): boolean {
+  const claimed = metadata.labels?.[FUNCTION_LABEL] !== undefined && status.origin === undefined;
+  return claimed && Math.abs(now - Date.parse(metadata.creationTimestamp ?? '')) < VOUCHING_MS;
+}
+
+export const awaitsAdmission = ({ status = {} }: Operation): boolean =>
+  status.admittedAt === undefined && (status.phase ?? 'Running') === 'Running';
+
+/** Why this service cannot carry out the plan, or undefined if it can. */
+export async function objectionTo({ spec }: Operation, functions: ServiceFunction[]): Promise<string | undefined> {
+  return (
+    (await faultOf(spec)) ??
+    functionsOf(spec)
+      .map((name) => whyNotCallable(name, functions))
+      .find(Boolean)
+  );
+}
+
+export function admit(draft: Draft, functions: ServiceFunction[], objection: string | undefined, now: number): void {
+  const { metadata, status } = draft;
+  if (awaitsVouching(draft, now)) return;
+  status.arrival ??= metadata.resourceVersion;
+  if (objection !== undefined) {
+    fail(draft, { track: 'steps', message: `nothing was started: ${objection}` }, now);
+    return;
+  }
+  status.done = `0/${expansionOf(draft, 'steps').steps.length}`;
+  const reason = status.approvedAt === undefined ? whyApproval(draft, functions) : undefined;
+  if (reason !== undefined) {
+    setPhase(status, 'AwaitingApproval', `needs approval: ${reason}`, now);
+    return;
+  }
+  status.admittedAt = timeAt(now);
+  setPhase(status, 'Running', 'starting', now);
+}

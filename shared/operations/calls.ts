@@ -1,0 +1,54 @@
+// The calls that an Operation's status stands for.
+import type { Envelope } from '../events/envelope.ts';
+import { stableId } from '../support/hash.ts';
+import type { ActiveStep, Operation, Progress } from './operation.ts';
+import type { PlannedStep } from './planned.ts';
+import { stepEvent } from './step-event.ts';
+import { expansionOf, inputOf } from './tracks.ts';
+
+export interface OpenCall {
+  /** The same on every repeat, and after a resume. A hook that begins anew makes new calls. */
+  id: string;
+  step: PlannedStep;
+  active: ActiveStep;
+  progress: Progress;
+  /** The time by which it must have completed, or Infinity. */
+  deadline: number;
+}
+
+/** The steps of one list that have started and not completed. */
+export function activeCalls(operation: Operation, track = operation.status?.track ?? 'steps'): OpenCall[] {
+  const progress = operation.status?.progress?.[track];
+  if (!progress) return [];
+  const { steps } = expansionOf(operation, track);
+  return progress.active.flatMap((active) => {
+    const step = steps[active.index];
+    if (!step) return [];
+    const times = step.deadlines.flatMap(({ id }) => progress.deadlines?.[id] ?? []).map((time) => Date.parse(time));
+    const id = stableId(operation.metadata.uid, track, progress.startedAt, step.id);
+    return [{ id, step, active, progress, deadline: Math.min(...times) }];
+  });
+}
+
+/** The steps that may act now. */
+export function openCalls(operation: Operation): OpenCall[] {
+  const { status, metadata } = operation;
+  if (status?.phase !== 'Running' || (metadata.deletionTimestamp && status.track !== 'onCancel')) return [];
+  const calls = activeCalls(operation);
+  return calls.some(({ active }) => active.failed) ? [] : calls;
+}
+
+export function requestFor({ metadata, status = {} }: Operation, { id, step, active }: OpenCall): Envelope {
+  const { name, uid, namespace = '' } = metadata;
+  const startedAt = new Date(active.startedAt);
+  const call = {
+    id,
+    namespace,
+    operation: name,
+    operationUid: uid,
+    step: step.id,
+    startedAt,
+    round: status.round ?? 0,
+  };
+  return stepEvent(call, inputOf(step, status));
+}

@@ -1,0 +1,70 @@
+import type { Envelope } from '../events/envelope.ts';
+import { eventVariables, type Variables } from '../events/expression.ts';
+import { isResourceEvent } from '../events/resource-event.ts';
+import { EventType } from '../events/types.ts';
+import type { Context } from '../function/context.ts';
+import { defineFunction, type FunctionDefinition } from '../function/define.ts';
+import { canonicalJson } from '../support/hash.ts';
+import { isRecord } from '../support/records.ts';
+import { operationPermissions } from './client.ts';
+import { isFinished, type Operation } from './operation.ts';
+import { OWN_VARIABLES, writtenSteps, type Plan } from './plan.ts';
+import { formulasOf } from './templates.ts';
+
+const SUBJECT_ANNOTATION = 'onkube.dev/subject';
+const SUBJECT_LABEL = 'onkube.dev/subject-uid';
+
+const plans = new WeakMap<FunctionDefinition, Plan>();
+
+/** The plan of a function that `composedFunction` made. */
+export const composedPlanOf = (definition: FunctionDefinition): Plan | undefined => plans.get(definition);
+
+/** The parts of a value that lie on these paths. */
+function pick(value: unknown, paths: string[][]): unknown {
+  if (!isRecord(value) || paths.some((path) => path.length === 0)) return value;
+  const byField = Map.groupBy(paths, ([field = '']) => field);
+  const present = [...byField].filter(([field]) => Object.hasOwn(value, field));
+  const below = (within: string[][]): string[][] => within.map((path) => path.slice(1));
+  return Object.fromEntries(present.map(([field, within]) => [field, pick(value[field], below(within))]));
+}
+
+/** Freezes into the plan just those parts of the event that its expressions read, as data. */
+export function planFor(plan: Plan, event: Envelope): Plan {
+  const paths = writtenSteps(plan)
+    .flatMap(({ step }) => formulasOf(step))
+    .flatMap((formula) => formula.paths)
+    .filter(([variable = '']) => !OWN_VARIABLES.includes(variable));
+  const vars = { ...(pick(eventVariables(event), paths) as Variables), ...plan.vars };
+  return Object.keys(vars).length > 0 ? { ...plan, vars } : plan;
+}
+
+/** After the journal is lost every object is announced again, under a new event id. */
+async function underWay(plan: Plan, uid: string, context: Context): Promise<Operation | undefined> {
+  const candidates = await context.operations.list(`${SUBJECT_LABEL}=${uid}`);
+  return candidates.find(({ spec, status }) => !isFinished(status) && canonicalJson(spec) === canonicalJson(plan));
+}
+
+/** The function for a `steps:` entry: each event starts an Operation. */
+export function composedFunction(plan: Plan, { namespace }: { namespace: string }): FunctionDefinition {
+  const definition = defineFunction({
+    approval: plan.approval ?? 'none',
+    permissions: operationPermissions(namespace),
+    async handle(event, context) {
+      const frozen = planFor(plan, event as Envelope);
+      const uid = isResourceEvent(event) ? event.data.object.metadata.uid : undefined;
+      const twin = uid && event.type === EventType.existing ? await underWay(frozen, uid, context) : undefined;
+      if (twin) {
+        context.log.info(`Operation ${twin.metadata.name} is already carrying out this plan`);
+        return;
+      }
+      const { name, action } = await context.operations.start(frozen, {
+        labels: uid ? { [SUBJECT_LABEL]: uid } : undefined,
+        annotations: event.subject ? { [SUBJECT_ANNOTATION]: event.subject } : undefined,
+      });
+      if (action === 'created') context.log.info(`started Operation ${name}`);
+      else context.log.warn(`this event has already started Operation ${name}, so nothing new is started`);
+    },
+  });
+  plans.set(definition, plan);
+  return definition;
+}

@@ -1,0 +1,147 @@
+// The function that carries out Operations. It is delivered to, retried and shown like any other.
+import type { CloudEvent } from '../events/envelope.ts';
+import { isResourceEvent } from '../events/resource-event.ts';
+import { EventType } from '../events/types.ts';
+import type { InternalContext } from '../function/build-context.ts';
+import type { KeysContext } from '../function/context.ts';
+import { defineFunction, type FunctionDefinition } from '../function/define.ts';
+import type { Invoker } from '../function/invoke.ts';
+import { later, type Later } from '../function/outcomes.ts';
+import { isKubeError } from '../kube/errors.ts';
+import type { Permission } from '../service/inputs.ts';
+import type { Service, ServiceFunction } from '../service/service.ts';
+import { messageOf } from '../support/errors.ts';
+import { isStep } from './admission.ts';
+import { PRUNED_LIST } from './client.ts';
+import { composedPlanOf } from './composed.ts';
+import { firstInLine } from './lock.ts';
+import { asOperation, getOperation, listOperations, OPERATION, type Operation } from './operation.ts';
+import { prune } from './prune.ts';
+import { RECONNECT_MS } from './record.ts';
+import { createStepCaller } from './step-caller.ts';
+import { Visit, type Handover } from './visit.ts';
+
+export const ENGINE_NAME = 'operations';
+
+export interface EngineHooks {
+  /** Told, whenever an Operation is looked at, whether it has failed or has run for half an hour without moving. */
+  onStuck?: (name: string, stuck: boolean) => void;
+}
+
+/** No Operation can have this name. */
+const PRUNE_KEY = '(prune)';
+const STUCK_MS = 30 * 60_000;
+const RESYNC_MS = 15 * 60_000;
+
+function isStuck({ status }: Operation): boolean {
+  if (status?.phase !== 'Running') return status?.phase === 'Failed';
+  return Date.now() - Date.parse(status.movedAt ?? '') > STUCK_MS;
+}
+
+/** The Operation itself, whoever may be next for its lock, and the pruning of those that have ended. */
+async function keysOf(event: CloudEvent, { kube, service }: KeysContext): Promise<string[]> {
+  if (!isResourceEvent(event)) return [];
+  const { metadata, spec, status } = asOperation(event.data.object);
+  const { previous } = event.data;
+  const keys = [metadata.name];
+  if (previous && asOperation(previous).status?.phase === status?.phase) return keys;
+  if (status?.finishedAt !== undefined && event.type !== EventType.deleted) keys.push(PRUNE_KEY);
+  if (spec.lock === undefined || (!previous && event.type !== EventType.deleted)) return keys;
+  // Waiters also look by themselves, so a failure here only delays one.
+  const operations = await listOperations(kube, service.namespace).catch(() => []);
+  const next = firstInLine(operations, spec.lock);
+  return next ? [...keys, next.metadata.name] : keys;
+}
+
+function engineDefinition(service: Service, invoke: Invoker['invoke'], hooks: EngineHooks): FunctionDefinition {
+  const engine = { functions: service.functions, callStep: createStepCaller(service.functions, invoke) };
+  const handovers = new Map<string, Handover>();
+
+  async function look(context: InternalContext, handover: Handover): Promise<Later | undefined> {
+    const { kube, key, log } = context;
+    const operation = await getOperation(kube, service.namespace, key);
+    if (operation && context.dryRun) {
+      log.info(`dry run: leaving Operation ${key} as it is`, { phase: operation.status?.phase });
+      return undefined;
+    }
+    const visit = operation && new Visit(engine, context, operation, handover);
+    const next = await visit?.run();
+    hooks.onStuck?.(key, visit?.operation !== undefined && isStuck(visit.operation));
+    const { phase, message } = visit?.operation?.status ?? {};
+    if (phase && phase !== operation?.status?.phase)
+      log[phase === 'Failed' ? 'error' : 'info'](`${phase}: ${message ?? ''}`);
+    return next;
+  }
+
+  return defineFunction({
+    merge: true,
+    keys: keysOf,
+    async handle(_event, context) {
+      const { key, kube, signal } = context;
+      if (key === PRUNE_KEY) return prune(kube, service.namespace, service.retention.ageMs);
+      // Put back only by a run whose events will be stored.
+      const handover = handovers.get(key) ?? { announced: [], answers: [], renewedAt: 0 };
+      handovers.delete(key);
+      const next = await look(context as InternalContext, handover).catch((error: unknown) => {
+        if (!isKubeError(error, 'Unreachable', 'ServerError', 'TooManyRequests')) throw error;
+        return later(RECONNECT_MS, messageOf(error));
+      });
+      if (next && !signal.aborted) handovers.set(key, handover);
+      return next;
+    },
+  });
+}
+
+function enginePermissions(namespace: string): Permission[] {
+  const rules = [
+    { apiGroups: ['onkube.dev'], resources: ['operations'], verbs: ['get', 'list', 'patch', 'delete'] },
+    { apiGroups: ['onkube.dev'], resources: ['operations/status'], verbs: ['get', 'patch'] },
+    { apiGroups: ['coordination.k8s.io'], resources: ['leases'], verbs: ['get', 'create', 'patch'] },
+    { apiGroups: [''], resources: ['configmaps'], verbs: ['create'] },
+    { apiGroups: [''], resources: ['configmaps'], resourceNames: [PRUNED_LIST], verbs: ['get', 'patch'] },
+  ];
+  return rules.map((rule) => ({ ...rule, namespace }));
+}
+
+const isComposed = ({ target }: ServiceFunction): boolean =>
+  target.type === 'handler' && composedPlanOf(target.definition) !== undefined;
+
+/** The function to add to a service that has steps, or undefined if it has none. */
+export function operationEngine(
+  service: Service,
+  invoke: Invoker['invoke'],
+  hooks: EngineHooks = {},
+): ServiceFunction | undefined {
+  const involved = service.functions.filter((fn) => isStep(fn) || isComposed(fn));
+  if (involved.length === 0) return undefined;
+  return {
+    name: ENGINE_NAME,
+    target: {
+      type: 'handler',
+      definition: engineDefinition(service, invoke, hooks),
+      config: {},
+      origin: { uses: ENGINE_NAME },
+    },
+    triggers: [
+      {
+        ...OPERATION,
+        type: 'kubernetes',
+        id: `${ENGINE_NAME}/operations`,
+        function: ENGINE_NAME,
+        namespaces: [service.namespace],
+        on: ['existing', 'created', 'updated', 'deleted'],
+        finalizer: false,
+        resyncMs: RESYNC_MS,
+      },
+    ],
+    secrets: {},
+    permissions: enginePermissions(service.namespace),
+    // A run makes one round of calls, side by side.
+    timeoutMs: Math.max(...involved.map(({ timeoutMs }) => timeoutMs)) + 60_000,
+    // A dead letter would leave a plan half done. Steps count their own attempts, in the status.
+    retry: { attempts: Number.MAX_SAFE_INTEGER, backoffMs: 500, maxBackoffMs: 30_000 },
+    concurrency: 64,
+    approval: 'none',
+    dryRun: false,
+  };
+}

@@ -1,0 +1,191 @@
+// Turns steps as they are written into the numbered calls that they stand for. The same spec always gives the same.
+import type { Variables } from '../events/expression.ts';
+import { parseDuration } from '../support/duration.ts';
+import { messageOf } from '../support/errors.ts';
+import { isRecord } from '../support/records.ts';
+import { holds } from './formula.ts';
+import { undoOf, type Step, type Track, type Undo } from './plan.ts';
+import {
+  joinIds,
+  keepResults,
+  scopeFor,
+  type Expansion,
+  type Group,
+  type Names,
+  type PlannedCall,
+  type PlannedStep,
+} from './planned.ts';
+import { formulasIn, wholeFormula } from './templates.ts';
+
+/** Where in the plan the expansion is. */
+interface Place extends Pick<PlannedCall, 'conditions' | 'deadlines'> {
+  path: string;
+  variables: Variables;
+  /** Innermost first. New names go into the first. */
+  layers: [Names, ...Names[]];
+}
+
+const MOST_STEPS = 50_000;
+
+function labelOf(item: unknown, index: number): string {
+  const label = isRecord(item) ? item.name : item;
+  const usable = typeof label === 'number' || (typeof label === 'string' && /^[^\p{Cc}]{1,253}$/u.test(label));
+  return String(usable ? label : index);
+}
+
+const deadlineOf = (id: string, text: string | undefined): PlannedCall['deadlines'] =>
+  text === undefined ? [] : [{ id, ms: parseDuration(text) }];
+
+class Expander {
+  readonly steps: PlannedStep[] = [];
+  readonly #track: Track;
+  readonly #ids = new Set<string>();
+  #visited = 0;
+
+  constructor(track: Track) {
+    this.#track = track;
+  }
+
+  sequence(steps: Step[], place: Place): Group {
+    return this.#group(
+      1,
+      steps.map((step) => this.#step(step, place)),
+    );
+  }
+
+  #group(width: number, members: Group['members']): Group {
+    return { end: this.steps.length, width, members };
+  }
+
+  #step(step: Step, outer: Place): Group | PlannedStep {
+    const place = { ...outer, path: joinIds(outer.path, step.id) };
+    return step.forEach === undefined ? this.#once(step, place) : this.#repeat(step, place);
+  }
+
+  /** Expands members that cannot read each other's results. Gives the names that they added too. */
+  #apart<T>(
+    parts: T[],
+    width: number,
+    place: Place,
+    expand: (part: T, index: number, place: Place) => Group | PlannedStep,
+  ): [Group, Names] {
+    const all: Names = new Map();
+    const members = parts.map((part, index) => {
+      const own: Names = new Map();
+      const member = expand(part, index, { ...place, layers: [own, ...place.layers] });
+      for (const [name, step] of own) all.set(name, step);
+      return member;
+    });
+    return [this.#group(width, members), all];
+  }
+
+  #repeat(step: Step, place: Place): Group {
+    const { forEach, as = 'item', concurrency = 1 } = step;
+    const items = at(place, () =>
+      typeof forEach === 'string' ? wholeFormula(forEach).evaluate(place.variables) : forEach,
+    );
+    if (!Array.isArray(items)) throw new Error(`${place.path}: forEach is not a list`);
+    const [group, names] = this.#apart<unknown>(items, concurrency, place, (item, index, inner) => {
+      const path = joinIds(place.path, labelOf(item, index));
+      return this.#once(step, { ...inner, path, variables: { ...place.variables, [as]: item, index } });
+    });
+    // Outside, a short name would stand for many steps, so only full ids get out.
+    for (const [name, planned] of names) if (name.startsWith(`${place.path}/`)) place.layers[0].set(name, planned);
+    return group;
+  }
+
+  #once(step: Step, outer: Place): Group | PlannedStep {
+    if (++this.#visited > 4 * MOST_STEPS || this.steps.length >= MOST_STEPS) {
+      throw new Error(`the plan has more than ${MOST_STEPS} steps`);
+    }
+    const place = at(outer, () => this.#enter(step, outer));
+    if (!place) {
+      leaveOut(step, outer);
+      return this.#group(1, []);
+    }
+    const { function: name } = step;
+    if (name !== undefined) return at(place, () => this.#call(step, name, place));
+    if (step.steps) return this.sequence(step.steps, place);
+    const [group, names] = this.#apart(step.parallel ?? [], Infinity, place, (branch, _, inner) =>
+      this.#step(branch, inner),
+    );
+    for (const [name, planned] of names) place.layers[0].set(name, planned);
+    return group;
+  }
+
+  /** Undefined if the step's `if` already rules it out. */
+  #enter(step: Step, place: Place): Place | undefined {
+    const deadlines = [...place.deadlines, ...deadlineOf(`${place.path}#${this.#visited}`, step.deadline)];
+    if (step.if === undefined) return { ...place, deadlines };
+    const formula = wholeFormula(step.if);
+    const scope = scopeFor([formula], place);
+    if (scope.reads.size > 0) return { ...place, deadlines, conditions: [...place.conditions, { formula, scope }] };
+    return holds(formula, place.variables) ? { ...place, deadlines } : undefined;
+  }
+
+  #call(step: Step, name: string, place: Place): PlannedStep {
+    const { path: id, conditions, deadlines } = place;
+    if (this.#ids.has(id)) throw new Error('two steps have this id');
+    this.#ids.add(id);
+    const position = { track: this.#track, index: this.steps.length };
+    const scope = scopeFor(formulasIn(step.input), place);
+    for (const reader of [{ scope }, ...conditions]) keepResults(reader.scope, position.index);
+    const planned: PlannedStep = {
+      ...position,
+      id,
+      function: name,
+      input: step.input,
+      scope,
+      conditions,
+      deadlines,
+      lastReader: -1,
+    };
+    this.steps.push(planned);
+    place.layers[0].set(step.id ?? id, planned).set(id, planned);
+    const undo = undoOf(step);
+    if (undo) planned.undo = this.#undo(undo, place);
+    return planned;
+  }
+
+  #undo(undo: Undo, place: Place): PlannedCall {
+    const condition = undo.if === undefined ? [] : [wholeFormula(undo.if)];
+    const scope = scopeFor([...condition, ...formulasIn(undo.input)], place);
+    keepResults(scope, Infinity);
+    const conditions = condition.map((formula) => ({ formula, scope }));
+    return {
+      function: undo.function,
+      input: undo.input,
+      scope,
+      conditions,
+      deadlines: deadlineOf(place.path, undo.deadline),
+    };
+  }
+}
+
+function at<T>({ path }: Place, work: () => T): T {
+  try {
+    return work();
+  } catch (error) {
+    throw new Error(path ? `${path}: ${messageOf(error)}` : messageOf(error), { cause: error });
+  }
+}
+
+/** Lets later steps ask about steps that an `if` left out. */
+function leaveOut(step: Step, place: Place): void {
+  const [names] = place.layers;
+  for (const name of step.function === undefined ? [] : [step.id ?? place.path, place.path]) {
+    if (!names.has(name)) names.set(name, null);
+  }
+  for (const inner of step.steps ?? step.parallel ?? []) {
+    if (inner.forEach === undefined) leaveOut(inner, { ...place, path: joinIds(place.path, inner.id) });
+  }
+}
+
+/** Throws, naming the step, if the steps cannot be expanded. `earlier` is what they may read besides each other. */
+export function expand(track: Track, steps: Step[], variables: Variables, earlier: Names = new Map()): Expansion {
+  const expander = new Expander(track);
+  const names: Names = new Map();
+  const path = track === 'steps' ? '' : `/${track}`;
+  const root = expander.sequence(steps, { path, variables, layers: [names, earlier], conditions: [], deadlines: [] });
+  return { steps: expander.steps, root, names };
+}

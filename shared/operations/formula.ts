@@ -1,0 +1,78 @@
+// A CEL expression in a plan, with what it reads.
+import { parse, type ASTNode } from '@marcbachmann/cel-js';
+import { compileExpression, type Variables } from '../events/expression.ts';
+import { messageOf } from '../support/errors.ts';
+import { truncate } from '../support/text.ts';
+
+export interface Formula {
+  source: string;
+  /** Each variable that it reads, with the fields that it selects by name: `['object', 'spec', 'id']`. */
+  paths: string[][];
+  evaluate: (variables: Variables) => unknown;
+}
+
+const MOST_CACHED = 2000;
+const cache = new Map<string, Formula>();
+
+function pathOf(node: ASTNode): string[] | undefined {
+  if (node.op === 'id') return [node.args];
+  const extend = (owner: ASTNode, field: unknown): string[] | undefined => {
+    const path = pathOf(owner);
+    return path && typeof field === 'string' ? [...path, field] : undefined;
+  };
+  if (node.op === '.' || node.op === '.?') return extend(...node.args);
+  if (node.op !== '[]' && node.op !== '[?]') return undefined;
+  const [owner, key] = node.args;
+  return key.op === 'value' ? extend(owner, key.args) : undefined;
+}
+
+const isNode = (part: unknown): part is ASTNode => typeof part === 'object' && part !== null && 'op' in part;
+
+function pathsIn(part: unknown): string[][] {
+  if (Array.isArray(part)) return part.flatMap(pathsIn);
+  if (!isNode(part)) return [];
+  const path = pathOf(part);
+  return path ? [path] : pathsIn(part.args);
+}
+
+function naming<T>(source: string, work: () => T): T {
+  try {
+    return work();
+  } catch (error) {
+    throw new Error(`"${truncate(source, 200)}": ${messageOf(error)}`, { cause: error });
+  }
+}
+
+/** Throws if the text is not valid CEL. A plan repeats a few expressions many times, so they are cached. */
+export function formulaOf(source: string): Formula {
+  const known = cache.get(source);
+  if (known) return known;
+  const expression = naming(source, () => compileExpression(source));
+  const formula: Formula = {
+    source,
+    paths: pathsIn(parse(source).ast),
+    evaluate: (variables) => naming(source, () => expression.evaluate(variables)),
+  };
+  if (cache.size >= MOST_CACHED) cache.clear();
+  cache.set(source, formula);
+  return formula;
+}
+
+/** The ids of the steps that these expressions read. They must be spelled out, so that results can be kept for them. */
+export function stepsReadBy(formulas: Formula[]): string[] {
+  return formulas.flatMap(({ source, paths }) =>
+    paths
+      .filter(([variable]) => variable === 'steps')
+      .map(([, id]) => {
+        if (id === undefined) throw new Error(`"${source}" must name a step, as steps.drain or steps["a-b"]`);
+        return id;
+      }),
+  );
+}
+
+/** An `if` that fails stops the plan. Counting it as false would leave out a step that was meant to run. */
+export function holds(formula: Formula, variables: Variables): boolean {
+  const value = formula.evaluate(variables);
+  if (typeof value !== 'boolean') throw new Error(`"${formula.source}" is neither true nor false`);
+  return value;
+}

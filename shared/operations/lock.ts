@@ -1,0 +1,75 @@
+// A named lock is a Lease that names an Operation. It has no duration: it is free once that Operation has finished.
+import { isKubeError } from '../kube/errors.ts';
+import type { Kube } from '../kube/kube.ts';
+import type { ObjectOf } from '../kube/objects.ts';
+import { isFinished, listOperations, type Operation } from './operation.ts';
+
+const LEASE = { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease' } as const;
+type Lease = ObjectOf<typeof LEASE>;
+
+/** `take` is false if another write to the Lease came first. */
+export type Turn = { waitingFor: string } | { take: () => Promise<boolean> };
+
+const identityOf = ({ metadata }: Operation): string => `${metadata.name}/${metadata.uid}`;
+const leaseOf = ({ metadata, spec }: Operation) => ({
+  namespace: metadata.namespace ?? '',
+  name: `onkube-lock-${spec.lock ?? ''}`,
+});
+
+/** The API server takes a Lease's times only with exactly six fraction digits. */
+const microTime = (): string => new Date().toISOString().replace('Z', '000Z');
+
+const byNumber = new Intl.Collator('en', { numeric: true }).compare;
+const arrivalOf = ({ metadata, status }: Operation): string =>
+  `${metadata.creationTimestamp ?? ''} ${status?.arrival ?? metadata.resourceVersion}`;
+
+/** Who is next for a lock. One that awaits approval, is paused or has failed without it holds up nobody. */
+export function firstInLine(operations: Operation[], lock: string | undefined): Operation | undefined {
+  const rivals = operations.filter(({ spec, status }) => spec.lock === lock && !isFinished(status));
+  const ready = rivals.filter(({ status }) => (status?.phase ?? 'Running') === 'Running');
+  // The status outlives a Lease that someone has deleted.
+  return (
+    rivals.find(({ status }) => status?.holdsLock) ?? ready.sort((a, b) => byNumber(arrivalOf(a), arrivalOf(b)))[0]
+  );
+}
+
+/** Writes even if the Lease already names the Operation, which defeats a rival who has just seen it finished. */
+async function claim(kube: Kube, operation: Operation, lease: Lease | undefined): Promise<boolean> {
+  const holderIdentity = identityOf(operation);
+  const now = microTime();
+  const acquired = lease?.spec?.holderIdentity === holderIdentity ? {} : { acquireTime: now };
+  const spec = { holderIdentity, renewTime: now, ...acquired };
+  if (!lease) return (await kube.create({ ...LEASE, metadata: leaseOf(operation), spec })).action === 'created';
+  return changeLease(kube, lease, spec);
+}
+
+async function changeLease(kube: Kube, lease: Lease, spec: Record<string, unknown>): Promise<boolean> {
+  try {
+    await kube.patch(lease, { spec }, { ifUnchanged: true });
+    return true;
+  } catch (error) {
+    if (isKubeError(error, 'Conflict', 'NotFound')) return false;
+    throw error;
+  }
+}
+
+/** The Lease is read before its holder, so that `take` fails if the holder has claimed it again since. */
+export async function lookAtLock(kube: Kube, operation: Operation): Promise<Turn> {
+  const lease = await kube.get({ ...LEASE, ...leaseOf(operation) });
+  const take = (): Promise<boolean> => claim(kube, operation, lease);
+  if (lease?.spec?.holderIdentity === identityOf(operation)) return { take };
+
+  const operations = await listOperations(kube, leaseOf(operation).namespace);
+  const named = operations.find((other) => identityOf(other) === lease?.spec?.holderIdentity);
+  const first = named && !isFinished(named.status) ? named : firstInLine(operations, operation.spec.lock);
+  if (!first || first.metadata.uid === operation.metadata.uid) return { take };
+  const { name } = first.metadata;
+  const { phase, holdsLock } = first.status ?? {};
+  if (first !== named && !holdsLock) return { waitingFor: `${name} is ahead` };
+  return { waitingFor: phase === 'Running' ? `${name} holds it` : `${name} holds it, and is ${phase ?? 'new'}` };
+}
+
+export async function releaseLock(kube: Kube, operation: Operation): Promise<void> {
+  const lease = await kube.get({ ...LEASE, ...leaseOf(operation) });
+  if (lease?.spec?.holderIdentity === identityOf(operation)) await changeLease(kube, lease, { holderIdentity: null });
+}

@@ -1,0 +1,59 @@
+import { PermanentError } from '../function/outcomes.ts';
+import { canonicalJson, stableId } from '../support/hash.ts';
+import { faultOf } from './check-plan.ts';
+import type { Started, Starter, StartOptions } from './client.ts';
+import { asOperation, FUNCTION_LABEL, getOperation, OPERATION, type Operation } from './operation.ts';
+import type { Plan } from './plan.ts';
+import { DIGEST_LENGTH, wasPruned } from './prune.ts';
+import { updateStatus } from './store.ts';
+
+/** At most 63 characters, so that it can be a label's value. Stored, so it never changes. */
+function nameFor({ service, function: fn }: Starter, key: string): string {
+  const words =
+    fn
+      .toLowerCase()
+      .slice(0, 40)
+      .match(/[a-z0-9]+/g) ?? [];
+  return [...words, stableId(service.name, fn, key).slice(0, DIGEST_LENGTH)].join('-');
+}
+
+/**
+ * Records who made the Operation, where only those who could also approve it can write. A plan that someone else put
+ * under our name is not vouched for.
+ */
+async function vouch(starter: Starter, operation: Operation, plan: Plan): Promise<void> {
+  if (starter.dryRun || canonicalJson(operation.spec) !== canonicalJson(plan)) return;
+  await updateStatus(starter.kube, operation, ({ status }) => {
+    status.origin ??= starter.function;
+    status.arrival ??= operation.metadata.resourceVersion;
+  });
+}
+
+export async function startOperation(
+  starter: Starter,
+  plan: Plan,
+  options: StartOptions & { key: string },
+): Promise<Started> {
+  const {
+    kube,
+    service: { namespace },
+  } = starter;
+  const name = nameFor(starter, options.key);
+  if (!(await kube.discover(OPERATION))) {
+    throw new Error('the Operation CRD is not installed: run "onkube manifests --target crds | kubectl apply -f -"');
+  }
+  const existing = await getOperation(kube, namespace, name);
+  if (existing) {
+    await vouch(starter, existing, plan);
+    return { name, action: 'exists' };
+  }
+  if (await wasPruned(kube, namespace, name)) return { name, action: 'pruned' };
+
+  const fault = await faultOf(plan);
+  if (fault !== undefined) throw new PermanentError(`cannot start an Operation: ${fault}`);
+  const labels = { ...options.labels, [FUNCTION_LABEL]: starter.function };
+  const metadata = { name, namespace, labels, ...(options.annotations && { annotations: options.annotations }) };
+  const { action, object } = await kube.create({ ...OPERATION, metadata, spec: plan });
+  await vouch(starter, asOperation(object), plan);
+  return { name, action: action === 'created' ? 'created' : 'exists' };
+}

@@ -1,0 +1,60 @@
+import { eventVariables } from '../events/expression.ts';
+import type { Invocation, Outcome } from '../function/invocation.ts';
+import type { Invoker } from '../function/invoke.ts';
+import type { ServiceFunction } from '../service/service.ts';
+import { LONGEST_TIMER_MS } from '../support/waiting.ts';
+import { whyNotCallable } from './admission.ts';
+import { requestFor, type OpenCall } from './calls.ts';
+import type { Operation } from './operation.ts';
+import type { Answer } from './record.ts';
+import { markFresh } from './step-guard.ts';
+
+export type StepCaller = (
+  operation: Operation,
+  call: OpenCall,
+  signal: AbortSignal,
+) => Promise<{ answer: Answer; invocation?: Invocation }>;
+
+const NO_RETRY = { attempts: 1, backoffMs: 0, maxBackoffMs: 0 };
+const BUSY_MS = 250;
+
+/** Calls steps within their deadlines, and within each function's `concurrency` and trigger conditions. */
+export function createStepCaller(functions: ServiceFunction[], invoke: Invoker['invoke']): StepCaller {
+  const inFlight = new Map<string, number>();
+  const count = (name: string, change: number): void => void inFlight.set(name, (inFlight.get(name) ?? 0) + change);
+
+  return async (operation, call, stopping) => {
+    const { step, active, deadline } = call;
+    const fn = functions.find(({ name }) => name === step.function);
+    const answerOf = (outcome: Outcome): Answer => ({
+      track: step.track,
+      callId: call.id,
+      outcome,
+      retry: fn?.retry ?? NO_RETRY,
+    });
+    const fault = whyNotCallable(step.function, functions);
+    if (!fn || fault !== undefined) return { answer: answerOf({ type: 'failed', error: fault ?? '' }) };
+
+    const event = requestFor(operation, call);
+    if (
+      !fn.triggers.some((trigger) => trigger.type === 'step' && (trigger.if?.test(eventVariables(event)).value ?? true))
+    ) {
+      return { answer: answerOf({ type: 'failed', error: `the "if" of ${fn.name}'s step trigger refuses this call` }) };
+    }
+    if ((inFlight.get(fn.name) ?? 0) >= fn.concurrency) {
+      return { answer: answerOf({ type: 'later', delayMs: BUSY_MS, reason: `${fn.name} is at its concurrency` }) };
+    }
+
+    const remainingMs = Math.max(0, deadline - Date.now());
+    const overdue = remainingMs < LONGEST_TIMER_MS ? AbortSignal.timeout(remainingMs + 1) : undefined;
+    const signal = overdue ? AbortSignal.any([stopping, overdue]) : stopping;
+    const key = `${operation.metadata.name}:${step.id}`;
+    count(fn.name, 1);
+    const invocation = await invoke(fn, { event: markFresh(event), key, attempt: active.attempt, signal });
+    count(fn.name, -1);
+    // Being cut off is no fault of the step: the deadline is what fails it.
+    const cutOff = overdue?.aborted && invocation.outcome.type === 'retry';
+    const reason = active.message ?? 'the call was cut off';
+    return { answer: answerOf(cutOff ? { type: 'later', delayMs: 0, reason } : invocation.outcome), invocation };
+  };
+}

@@ -1,0 +1,75 @@
+// The expanded steps of an Operation: its own, and those of its hooks, which depend on how far its own have come.
+import type { Variables } from '../events/expression.ts';
+import { expand } from './expand.ts';
+import { stepsReadBy } from './formula.ts';
+import type { Operation, OperationStatus } from './operation.ts';
+import { writtenSteps, type Plan, type Track } from './plan.ts';
+import { joinIds, type Expansion, type PlannedStep, type Scope } from './planned.ts';
+import { statesIn } from './progress.ts';
+import { formulasOf, render } from './templates.ts';
+
+const MOST_CACHED = 64;
+const cache = new Map<string, Expansion>();
+
+export function expandSteps(plan: Plan): Expansion {
+  const expansion = expand('steps', plan.steps, plan.vars ?? {});
+  const hooks = writtenSteps(plan).filter(({ path }) => path[0] !== 'steps');
+  for (const name of stepsReadBy(hooks.flatMap(({ step }) => formulasOf(step)))) {
+    const read = expansion.names.get(name);
+    if (read) read.lastReader = Infinity;
+  }
+  return expansion;
+}
+
+/** The undo of each step that has started, last first. A step that failed may have done half of its work. */
+function expandUndos(main: Expansion, status: OperationStatus): Expansion {
+  const stateOf = statesIn(status.progress?.steps);
+  const steps: PlannedStep[] = [];
+  for (const step of main.steps.toReversed()) {
+    if (!step.undo || ['unstarted', 'skipped'].includes(stateOf(step.index))) continue;
+    const id = joinIds('/rollback', step.id);
+    steps.push({ ...step.undo, track: 'rollback', index: steps.length, id, undoes: step, lastReader: -1 });
+  }
+  return { steps, root: { end: steps.length, width: 1, members: steps }, names: new Map() };
+}
+
+export function expandHook(
+  plan: Plan,
+  track: Exclude<Track, 'steps'>,
+  main: Expansion,
+  status: OperationStatus,
+): Expansion {
+  if (track === 'rollback' && !plan.rollback) return expandUndos(main, status);
+  const stateOf = statesIn(status.progress?.steps);
+  const states = Object.fromEntries(main.steps.map(({ id, index }) => [id, stateOf(index)]));
+  const { step = '', message = '' } = status.failure ?? {};
+  const failure = track === 'onFailure' ? { failure: { step, message } } : {};
+  return expand(track, plan[track] ?? [], { ...plan.vars, states, ...failure }, main.names);
+}
+
+/** Cached, which is sound because the spec is immutable and the main steps stand still once a hook has begun. */
+export function expansionOf(operation: Operation, track: Track): Expansion {
+  const { metadata, spec, status = {} } = operation;
+  const compute = (): Expansion =>
+    track === 'steps' ? expandSteps(spec) : expandHook(spec, track, expansionOf(operation, 'steps'), status);
+  const since = track === 'steps' ? 'ever' : status.progress?.[track]?.startedAt;
+  if (since === undefined) return compute();
+  const key = `${metadata.uid}/${metadata.generation ?? 0}/${track}/${since}`;
+  const expansion = cache.get(key) ?? compute();
+  if (cache.size >= MOST_CACHED) cache.clear();
+  cache.set(key, expansion);
+  return expansion;
+}
+
+/** The variables of a scope, with `steps` as they stand now. */
+export function variablesOf({ variables, reads }: Scope, status: OperationStatus): Variables {
+  const steps = [...reads].map(([name, step]) => {
+    if (!step) return [name, { state: 'skipped', result: null }] as const;
+    const progress = status.progress?.[step.track];
+    return [name, { state: statesIn(progress)(step.index), result: progress?.results?.[step.index] ?? null }] as const;
+  });
+  return { ...variables, steps: Object.fromEntries(steps) };
+}
+
+export const inputOf = (step: Pick<PlannedStep, 'input' | 'scope'>, status: OperationStatus): unknown =>
+  render(step.input ?? {}, variablesOf(step.scope, status));
