@@ -1,7 +1,6 @@
 # What with-tools.sh installs when the machine lacks it. Any edit leads to a new installation.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - nodejs=24.16.0
   - kubernetes-server=1.34.3

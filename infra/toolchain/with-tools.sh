@@ -70,8 +70,10 @@ install_tools() {
   draft=$(mktemp -d "$tools.XXXXXX")
   trap 'rm -rf "$draft"' EXIT
   trap 'exit 130' HUP INT TERM
-  CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
-    "$installer" env create --quiet --prefix "$draft/env" --file "$here/environment.yml" >&2 ||
+  # The installers disagree on how an environment file shuts out other channels, but all take these arguments.
+  sed -n 's/^  - \(.*=.*\)/\1/p' "$here/environment.yml" >"$draft/packages.txt"
+  "$installer" create --yes --quiet --prefix "$draft/env" --override-channels --channel conda-forge \
+    --file "$draft/packages.txt" >&2 ||
     fail "${installer##*/} could not install $here/environment.yml."
   # Only these go on PATH, so that the environment's other programs do not hide the machine's.
   mkdir "$draft/node" "$draft/kubernetes"

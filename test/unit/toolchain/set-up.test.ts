@@ -158,6 +158,13 @@ it('stops when npm ci fails', async () => {
   });
 });
 
+it('asks the installer for pinned packages from conda-forge alone', async () => {
+  const { run } = machine({ conda: 'echo "$6 $7 $8"; cat "${10}"; exit 1' });
+  expect((await run(['sh'])).stderr).toMatch(
+    /--override-channels --channel conda-forge\nnodejs=24\.[\d.]+\n(kubernetes-\w+=[\d.]+\n){3}etcd=[\d.]+\n/,
+  );
+});
+
 it('records no download address in the lock file', () => {
   expect(readFileSync(join(PROJECT_ROOT, 'package-lock.json'), 'utf8')).not.toContain('"resolved"');
 });
