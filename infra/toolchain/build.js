@@ -9,6 +9,7 @@ const dist = join(root, 'dist');
 const readJson = (file) => JSON.parse(readFileSync(join(root, file), 'utf8'));
 const { include, exclude } = readJson('tsconfig.build.json');
 
+/** Without checking types, which `npm run check:types` does, so that an installation from git is quick. */
 function compile() {
   const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
   const { status } = spawnSync(process.execPath, [tsc, '-p', join(root, 'tsconfig.build.json')], { stdio: 'inherit' });

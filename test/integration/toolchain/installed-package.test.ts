@@ -1,0 +1,157 @@
+// Installs from the npm registry, or from npm's cache of it.
+import { spawn } from 'node:child_process';
+import { cpSync, existsSync, readdirSync, symlinkSync } from 'node:fs';
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { eventually } from 'onkube/testing';
+import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
+import manifest from '../../../package.json' with { type: 'json' };
+import { childEnv, PROJECT_ROOT, runProgram, tempFolder, useControlPlane } from '../../support/index.ts';
+
+const INSTALL_TIMEOUT_MS = 900_000;
+
+const USER_FILES = {
+  'package.json': '{ "private": true, "type": "module" }',
+  'serverless.yaml': `service: shop
+functions:
+  stamp:
+    handler: stamp.ts
+    events:
+      - kubernetes: { apiVersion: v1, kind: ConfigMap, namespace: "\${env:SHOP}", on: [existing, created] }
+  cleanup: { uses: pvc-cleanup }
+`,
+  'stamp.ts': `import { defineFunction, resourceData } from 'onkube';
+export default defineFunction({
+  data: resourceData({ apiVersion: 'v1', kind: 'ConfigMap' }),
+  async handle(event, { kube }) {
+    const name: string = event.data.object.metadata.name;
+    await kube.patch(event.data.object, { data: { seen: name } });
+  },
+});
+`,
+  'stamp.test.ts': `import { runFunction, startControlPlane, startService, tickEvent } from 'onkube/testing';
+import { defineFunction } from 'onkube';
+const [run] = await runFunction(defineFunction({ handle: () => 42 }), tickEvent());
+console.log(JSON.stringify(run?.outcome), typeof startControlPlane, typeof startService);
+`,
+  'wrong.ts': `import { defineFunction } from 'onkube';
+import { startControlPlane } from 'onkube/testing';
+await startControlPlane({ scheduler: 'yes' });
+defineFunction({ handle: async (_, { kube }) => (await kube.get({ apiVersion: 'v1', kind: 'Pod', name: 'a' }))?.spek });
+`,
+  'tsconfig.json': JSON.stringify({
+    compilerOptions: {
+      module: 'nodenext',
+      target: 'es2024',
+      strict: true,
+      noEmit: true,
+      skipLibCheck: true,
+      types: ['node'],
+    },
+  }),
+};
+
+/** Without what `npm test` tells its scripts about this checkout. */
+const env = { NODE_COMPILE_CACHE: undefined, npm_config_local_prefix: undefined };
+
+async function succeed(cwd, program, ...args) {
+  const { status, stdout, stderr } = await runProgram(program, args, { cwd, env });
+  expect(status, `${program} ${args.join(' ')}\n${stdout}${stderr}`).toBe(0);
+  return stdout;
+}
+
+/** The project's files as they are now, committed or not. */
+function copyOfProject() {
+  const copy = tempFolder();
+  const names = ['bin', 'shared', 'functions', 'infra', 'LICENSE', '.npmrc', '.gitignore'];
+  for (const name of [...names, ...readdirSync(PROJECT_ROOT).filter((file) => file.endsWith('.json'))]) {
+    cpSync(join(PROJECT_ROOT, name), join(copy, name), { recursive: true });
+  }
+  return copy;
+}
+
+async function packedArchive() {
+  const copy = copyOfProject();
+  symlinkSync(join(PROJECT_ROOT, 'node_modules'), join(copy, 'node_modules'));
+  await succeed(copy, 'npm', 'pack');
+  return join(copy, `onkube-${manifest.version}.tgz`);
+}
+
+async function gitUrl() {
+  const copy = copyOfProject();
+  await succeed(copy, 'git', 'init');
+  await succeed(copy, 'git', 'add', '.');
+  const settings = ['user.name=Test', 'user.email=test@example.com', 'commit.gpgsign=false'];
+  await succeed(copy, 'git', ...settings.flatMap((setting) => ['-c', setting]), 'commit', '-m', 'Copy');
+  return `git+${pathToFileURL(copy).href}`;
+}
+
+const controlPlane = useControlPlane();
+
+describe.each([
+  ['npm pack', packedArchive],
+  ['a git URL', gitUrl],
+])('the package, installed from %s', (_name, source) => {
+  let project, command;
+
+  beforeAll(async () => {
+    project = tempFolder(USER_FILES);
+    command = join(project, 'node_modules/.bin/onkube');
+    await succeed(project, 'npm', 'install', '--prefer-offline', '--no-audit', '--no-fund', await source());
+  }, INSTALL_TIMEOUT_MS);
+
+  it('runs a TypeScript handler on a real change', async () => {
+    const namespace = await controlPlane.createNamespace();
+    const serviceEnv = childEnv({ ...env, KUBECONFIG: controlPlane.kubeconfig, SHOP: namespace });
+    const service = spawn(command, ['run', '--port', '0'], { cwd: project, env: serviceEnv });
+    onTestFinished(() => void service.kill('SIGKILL'));
+    let output = '';
+    for (const stream of [service.stdout, service.stderr]) stream.on('data', (chunk) => (output += chunk));
+
+    const kind = { apiVersion: 'v1', kind: 'ConfigMap' } as const;
+    await controlPlane.kube.create({ ...kind, metadata: { namespace, name: 'prices' } });
+    await eventually(async () => {
+      expect((await controlPlane.kube.get({ ...kind, namespace, name: 'prices' }))?.data, output).toEqual({
+        seen: 'prices',
+      });
+    });
+  });
+
+  it('loads every command, and tells its version', async () => {
+    expect(await succeed(project, command, '--help')).toContain('dead-letters');
+    expect(await succeed(project, command, '--version')).toBe(`${manifest.version}\n`);
+  });
+
+  it('offers onkube/testing without a test runner', async () => {
+    expect(existsSync(join(project, 'node_modules/vitest'))).toBe(false);
+    expect(await succeed(project, process.execPath, 'stamp.test.ts')).toBe(
+      '{"type":"done","result":42} function function\n',
+    );
+  });
+
+  it('has types that accept right code and refuse wrong code', async () => {
+    const { stdout } = await runProgram(join(PROJECT_ROOT, 'node_modules/.bin/tsc'), ['--pretty', 'false'], {
+      cwd: project,
+    });
+    expect(stdout.match(/^\S+?\(\d+/gm), stdout).toEqual(['wrong.ts(3', 'wrong.ts(4']);
+  });
+
+  it('holds compiled code and the licence, but no source and no demo', () => {
+    const files = readdirSync(join(project, 'node_modules/onkube'), { recursive: true, encoding: 'utf8' });
+    expect(files).toEqual(expect.arrayContaining(['LICENSE', 'dist/shared/index.js', 'dist/shared/index.d.ts']));
+    expect(
+      files.filter((file) => /^dist\/infra\/(demo|toolchain)|^(?!node_modules).*(?<!\.d)\.ts$/.test(file)),
+    ).toEqual([]);
+  });
+});
+
+it('says so when Node is too old', async () => {
+  const pretend = 'data:text/javascript,Object.defineProperty(process.versions, "node", { value: "20.20.2" })';
+  const { status, stderr } = await runProgram(process.execPath, [
+    '--import',
+    pretend,
+    join(PROJECT_ROOT, 'bin/onkube.js'),
+  ]);
+  expect(status).toBe(1);
+  expect(stderr).toMatch(/^onkube needs Node\.js 24 or later, but .*\n$/);
+});
