@@ -1,0 +1,51 @@
+import { isUtf8 } from 'node:buffer';
+import { BadMessageError } from './bad-message.ts';
+
+/** Deeper values overflow the stack of whatever walks them later. */
+const DEEPEST = 200;
+
+const QUOTE = 0x22;
+const BACKSLASH = 0x5c;
+/** `[` and `{` differ in this bit alone, and so do `]` and `}`. */
+const CURLY = 0x20;
+const OPEN = 0x7b;
+const CLOSE = 0x7d;
+
+function endOfString(bytes: Buffer, start: number): number {
+  let at = start + 1;
+  while (at < bytes.length && bytes[at] !== QUOTE) at += bytes[at] === BACKSLASH ? 2 : 1;
+  return at;
+}
+
+/** Counts brackets and builds nothing, so a hostile body costs no memory. */
+function nestsTooDeep(bytes: Buffer): boolean {
+  let depth = 0;
+  for (let at = 0; at < bytes.length && depth <= DEEPEST; at++) {
+    const byte = bytes[at] ?? 0;
+    if (byte === QUOTE) at = endOfString(bytes, at);
+    else if ((byte | CURLY) === OPEN) depth++;
+    else if ((byte | CURLY) === CLOSE) depth--;
+  }
+  return depth > DEEPEST;
+}
+
+/** The value in `bytes`, or undefined if they are not JSON. Nesting that is too deep is an error all the same. */
+export function tryJson(bytes: Buffer, what: string): unknown {
+  if (!isUtf8(bytes)) return undefined;
+  if (bytes.length > DEEPEST && nestsTooDeep(bytes)) {
+    throw new BadMessageError(`${what} is nested more than ${DEEPEST} levels deep`);
+  }
+  const text = bytes.toString();
+  try {
+    return JSON.parse(text.startsWith('\uFEFF') ? text.slice(1) : text);
+  } catch {
+    // The parser's own message quotes the text, which may be a secret.
+    return undefined;
+  }
+}
+
+export function parseJson(bytes: Buffer, what: string): unknown {
+  const value = tryJson(bytes, what);
+  if (value === undefined) throw new BadMessageError(`${what} is not valid ${isUtf8(bytes) ? 'JSON' : 'UTF-8'}`);
+  return value;
+}

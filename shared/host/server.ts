@@ -1,0 +1,115 @@
+import express, { type ErrorRequestHandler, type Express, type Request, type Router } from 'express';
+import { BadMessageError } from '../events/bad-message.ts';
+import type { Envelope } from '../events/envelope.ts';
+import { decodeEvent } from '../events/http-binding.ts';
+import { readBody } from '../events/read-body.ts';
+import { messageOf, UsageError } from '../support/errors.ts';
+import { isRecord } from '../support/records.ts';
+import type { Log } from '../telemetry/log.ts';
+import { refuseForeigners, requireToken, tokenCheck, type TokenCheck } from './access.ts';
+import { send, sendAnswer, sendJson, type Answer } from './answer.ts';
+import { listen, type Host, type ListenOptions } from './listener.ts';
+
+export { readJsonBody } from '../events/read-body.ts';
+export { isLoopback } from './access.ts';
+export { sendAnswer, type Answer } from './answer.ts';
+export type { Host } from './listener.ts';
+
+export interface HostOptions extends ListenOptions {
+  /** The bearer token that all but health and metrics need. Empty means none. */
+  token?: string | undefined;
+  /** With no token, refuses a Host header that is not loopback, and requests from other origins' pages. */
+  localOnly?: boolean;
+  log: Log;
+  /** Whatever else it returns is shown too, but only to callers who have the token. */
+  readiness: () => { ready: boolean };
+  metrics: () => Promise<{ contentType: string; body: string }>;
+  /** If it rejects, the error is logged and the sender is told to try again. */
+  onEvent: (event: Envelope, request: Request) => Promise<Answer>;
+  /** More routes, behind the token. A BadMessageError that one throws becomes its answer. */
+  routers?: Router[];
+  /** Routes that need no token, and that come before the host's own health paths. */
+  probes?: Router | undefined;
+}
+
+/** The bodies of events that await their answer. Parsed, they take several times as much memory. */
+const MOST_HELD_BYTES = 64 * 1024 * 1024;
+const ALLOW = { allow: 'OPTIONS, POST' };
+
+function addHealth(app: Express, { readiness, metrics, probes }: HostOptions, hasToken?: TokenCheck): void {
+  if (probes) app.use(probes);
+  app.get('/health/liveness', (_request, response) => {
+    sendJson(response, 200, { alive: true });
+  });
+  app.get('/health/readiness', (request, response) => {
+    const state = readiness();
+    sendJson(response, state.ready ? 200 : 503, hasToken?.(request) === false ? { ready: state.ready } : state);
+  });
+  app.get('/metrics', async (_request, response) => {
+    const { contentType, body } = await metrics();
+    send(response, 200, { 'content-type': contentType }, Buffer.from(body));
+  });
+}
+
+function addEvents(app: Express, { onEvent }: HostOptions): void {
+  let heldBytes = 0;
+  app.post('/', async (request, response) => {
+    const body = await readBody(request);
+    if (heldBytes + body.length > MOST_HELD_BYTES) {
+      sendAnswer(response, { type: 'retry', message: 'too many events are waiting', afterMs: 1000 });
+      return;
+    }
+    heldBytes += body.length;
+    try {
+      sendAnswer(response, await onEvent(decodeEvent({ headers: request.headers, body }), request));
+    } finally {
+      heldBytes -= body.length;
+    }
+  });
+  app.all('/', (request, response) => {
+    if (request.method === 'OPTIONS') send(response, 200, ALLOW);
+    else sendJson(response, 405, { error: 'send a CloudEvent with POST' }, ALLOW);
+  });
+}
+
+/** Express marks its own refusals, such as a path with a broken escape, with a status. */
+function answerToError(error: unknown): Answer | undefined {
+  const status = isRecord(error) ? error.status : undefined;
+  const refused = error instanceof BadMessageError || error instanceof URIError;
+  return refused && typeof status === 'number' ? { type: 'refused', status, message: messageOf(error) } : undefined;
+}
+
+function errorHandler(log: Log): ErrorRequestHandler {
+  return (error: unknown, request, response, _next) => {
+    if (request.errored) return; // The client went away in the middle of its request.
+    const refusal = answerToError(error);
+    if (refusal) log.debug('refused a request', { error: messageOf(error) });
+    else log.error('cannot answer a request', { method: request.method, error: messageOf(error) });
+    if (response.headersSent) response.destroy();
+    else sendAnswer(response, refusal ?? { type: 'retry', message: "an internal error; onkube's log has its cause" });
+  };
+}
+
+/** A token from a Secret or a file often ends in a line break, which no header could carry. */
+function usableToken(given: string | undefined): string | undefined {
+  if (!given) return undefined;
+  if (/^[ -~]+$/.test(given.trim())) return given.trim();
+  throw new UsageError('ONKUBE_TOKEN must be one line of printable ASCII characters, or no client could send it');
+}
+
+/** Starts the HTTP side of `run` and `serve`: events, health and metrics. */
+export async function startHost(options: HostOptions): Promise<Host> {
+  const token = usableToken(options.token);
+  const hasToken = token === undefined ? undefined : tokenCheck(token);
+  const app = express().disable('x-powered-by').disable('etag');
+  if (!hasToken && options.localOnly) app.use(refuseForeigners);
+  addHealth(app, options, hasToken);
+  if (hasToken) app.use(requireToken(hasToken));
+  for (const router of options.routers ?? []) app.use(router);
+  addEvents(app, options);
+  app.use((_request, response) => {
+    sendJson(response, 404, { error: 'no such path; events go to POST /' });
+  });
+  app.use(errorHandler(options.log));
+  return listen(app, options);
+}
