@@ -1,5 +1,5 @@
 // Whether an Operation may start. serverless.yaml decides; the Operation can only ask for more care.
-import type { ServiceFunction } from '../service/service.ts';
+import type { Service, ServiceFunction } from '../service/service.ts';
 import { faultOf } from './check-plan.ts';
 import { composedPlanOf } from './composed.ts';
 import { FUNCTION_LABEL, type Operation } from './operation.ts';
@@ -14,11 +14,12 @@ const VOUCHING_MS = 10_000;
 export const isStep = (fn: ServiceFunction): boolean => fn.triggers.some(({ type }) => type === 'step');
 
 /** What a function declares about the Operations that it starts. */
-function policyOf({ target }: ServiceFunction): { approval: boolean; calls: string[] } {
+function policyOf({ target }: ServiceFunction, service: Service): { approval: boolean; calls: string[] } {
   if (target.type !== 'handler') return { approval: false, calls: [] };
   const { definition, config } = target;
-  const approval = typeof definition.approval === 'function' ? definition.approval(config) : definition.approval;
-  const builtInSteps = typeof definition.steps === 'function' ? definition.steps(config) : definition.steps;
+  const approval =
+    typeof definition.approval === 'function' ? definition.approval(config, service) : definition.approval;
+  const builtInSteps = typeof definition.steps === 'function' ? definition.steps(config, service) : definition.steps;
   const plan = composedPlanOf(definition);
   return { approval: approval === 'required', calls: plan ? functionsOf(plan) : Object.keys(builtInSteps ?? {}) };
 }
@@ -31,17 +32,18 @@ export function whyNotCallable(name: string, functions: ServiceFunction[]): stri
   return fn.dryRun ? `the function "${name}" has dryRun set, so it cannot complete a step` : undefined;
 }
 
-function whyApproval({ spec, status }: Operation, functions: ServiceFunction[]): string | undefined {
+function whyApproval({ spec, status }: Operation, service: Service): string | undefined {
+  const { functions } = service;
   const calls = functionsOf(spec);
   const origin = functions.find(({ name }) => name === status?.origin);
   const asking = functions.find(({ name, approval }) => approval === 'required' && calls.includes(name));
-  if (origin && policyOf(origin).approval) return `${origin.name} requires it`;
+  if (origin && policyOf(origin, service).approval) return `${origin.name} requires it`;
   if (asking) return `the step ${asking.name} requires it`;
   if (spec.approval === 'required') return 'the plan asks for it';
   if (origin) return undefined;
   // Else anyone who can create Operations could copy a guarded plan and leave the approval out.
   for (const fn of functions) {
-    const policy = policyOf(fn);
+    const policy = policyOf(fn, service);
     const guarded = policy.approval ? calls.find((name) => policy.calls.includes(name)) : undefined;
     if (guarded !== undefined) return `it calls ${guarded}, for which ${fn.name} requires it`;
   }
@@ -66,7 +68,7 @@ export async function objectionTo({ spec }: Operation, functions: ServiceFunctio
   );
 }
 
-export function admit(draft: Draft, functions: ServiceFunction[], objection: string | undefined, now: number): void {
+export function admit(draft: Draft, service: Service, objection: string | undefined, now: number): void {
   const { metadata, status } = draft;
   if (awaitsVouching(draft, now)) return;
   status.arrival ??= metadata.resourceVersion;
@@ -75,7 +77,7 @@ export function admit(draft: Draft, functions: ServiceFunction[], objection: str
     return;
   }
   status.done = `0/${expansionOf(draft, 'steps').steps.length}`;
-  const reason = status.approvedAt === undefined ? whyApproval(draft, functions) : undefined;
+  const reason = status.approvedAt === undefined ? whyApproval(draft, service) : undefined;
   if (reason !== undefined) {
     setPhase(status, 'AwaitingApproval', `needs approval: ${reason}`, now);
     return;

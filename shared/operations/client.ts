@@ -1,6 +1,6 @@
 import type { Kube } from '../kube/kube.ts';
 import type { Permission } from '../service/inputs.ts';
-import { FUNCTION_LABEL, getOperation, listOperations, type Operation } from './operation.ts';
+import { FUNCTION_LABEL, getOperation, listOperations, PRUNED_LIST, type Operation } from './operation.ts';
 import type { Plan } from './plan.ts';
 
 export interface StartOptions {
@@ -36,9 +36,6 @@ export interface Starter {
   idempotencyKey: string;
   dryRun?: boolean;
 }
-
-/** The ConfigMap that remembers which Operations were pruned. */
-export const PRUNED_LIST = 'onkube-pruned-operations';
 
 /** What a function needs in order to use `operations`. */
 export function operationPermissions(namespace?: string): Permission[] {

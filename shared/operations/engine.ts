@@ -12,10 +12,9 @@ import type { Permission } from '../service/inputs.ts';
 import type { Service, ServiceFunction } from '../service/service.ts';
 import { messageOf } from '../support/errors.ts';
 import { isStep } from './admission.ts';
-import { PRUNED_LIST } from './client.ts';
 import { composedPlanOf } from './composed.ts';
 import { firstInLine } from './lock.ts';
-import { asOperation, getOperation, listOperations, OPERATION, type Operation } from './operation.ts';
+import { asOperation, getOperation, listOperations, OPERATION, PRUNED_LIST, type Operation } from './operation.ts';
 import { prune } from './prune.ts';
 import { RECONNECT_MS } from './record.ts';
 import { createStepCaller } from './step-caller.ts';
@@ -54,7 +53,7 @@ async function keysOf(event: CloudEvent, { kube, service }: KeysContext): Promis
 }
 
 function engineDefinition(service: Service, invoke: Invoker['invoke'], hooks: EngineHooks): FunctionDefinition {
-  const engine = { functions: service.functions, callStep: createStepCaller(service.functions, invoke) };
+  const engine = { service, callStep: createStepCaller(service.functions, invoke) };
   const handovers = new Map<string, Handover>();
 
   async function look(context: InternalContext, handover: Handover): Promise<Later | undefined> {

@@ -5,8 +5,14 @@ import type { Plan, Track } from './plan.ts';
 
 export const OPERATION = { apiVersion: 'onkube.dev/v1alpha1', kind: 'Operation' } as const;
 
+export const CRD_MISSING =
+  'the Operation CRD is not installed: run "onkube manifests --target crds | kubectl apply -f -"';
+
 /** Names the function that made an Operation, for selecting. Anyone can set a label: the proof is `status.origin`. */
 export const FUNCTION_LABEL = 'onkube.dev/function';
+
+/** The ConfigMap that remembers which Operations were pruned. */
+export const PRUNED_LIST = 'onkube-pruned-operations';
 
 /** Held by an Operation that has a lock or owes a clean-up. Stored, so it never changes. */
 export const finalizerOf = (service: string): string => `${service}.onkube.dev/operation`;

@@ -1,7 +1,6 @@
 // Deletes old Operations, and remembers their names so that a replayed event does not start one again.
 import type { Kube } from '../kube/kube.ts';
-import { PRUNED_LIST } from './client.ts';
-import { FUNCTION_LABEL, isFinished, listOperations, type Operation } from './operation.ts';
+import { FUNCTION_LABEL, isFinished, listOperations, PRUNED_LIST, type Operation } from './operation.ts';
 
 /** A name that a function gives ends in this many hex digits, and only they are remembered. */
 export const DIGEST_LENGTH = 12;

@@ -2,7 +2,7 @@ import { PermanentError } from '../function/outcomes.ts';
 import { canonicalJson, stableId } from '../support/hash.ts';
 import { faultOf } from './check-plan.ts';
 import type { Started, Starter, StartOptions } from './client.ts';
-import { asOperation, FUNCTION_LABEL, getOperation, OPERATION, type Operation } from './operation.ts';
+import { asOperation, CRD_MISSING, FUNCTION_LABEL, getOperation, OPERATION, type Operation } from './operation.ts';
 import type { Plan } from './plan.ts';
 import { DIGEST_LENGTH, wasPruned } from './prune.ts';
 import { updateStatus } from './store.ts';
@@ -39,9 +39,7 @@ export async function startOperation(
     service: { namespace },
   } = starter;
   const name = nameFor(starter, options.key);
-  if (!(await kube.discover(OPERATION))) {
-    throw new Error('the Operation CRD is not installed: run "onkube manifests --target crds | kubectl apply -f -"');
-  }
+  if (!(await kube.discover(OPERATION))) throw new Error(CRD_MISSING);
   const existing = await getOperation(kube, namespace, name);
   if (existing) {
     await vouch(starter, existing, plan);

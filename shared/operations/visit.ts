@@ -2,7 +2,7 @@
 import { subjectOf } from '../events/resource-event.ts';
 import type { InternalContext } from '../function/build-context.ts';
 import { later, type Later } from '../function/outcomes.ts';
-import type { ServiceFunction } from '../service/service.ts';
+import type { Service } from '../service/service.ts';
 import { canonicalJson } from '../support/hash.ts';
 import { admit, awaitsAdmission, objectionTo } from './admission.ts';
 import { advance } from './advance.ts';
@@ -27,7 +27,7 @@ export interface Handover {
 }
 
 export interface Engine {
-  functions: ServiceFunction[];
+  service: Service;
   callStep: StepCaller;
 }
 
@@ -64,7 +64,7 @@ export class Visit {
 
   async run(): Promise<Later | undefined> {
     if (this.operation && this.operation.status?.admittedAt === undefined) {
-      this.#objection = await objectionTo(this.operation, this.#engine.functions);
+      this.#objection = await objectionTo(this.operation, this.#engine.service.functions);
     }
     await this.#update((draft, now) => {
       for (const answer of this.handover.answers) record(draft, answer, now);
@@ -85,7 +85,7 @@ export class Visit {
   #decide(draft: Draft, now: number): void {
     const { metadata, status } = draft;
     if (metadata.deletionTimestamp && !isFinished(status) && status.track !== 'onCancel') CONTROLS.cancel(draft, now);
-    if (awaitsAdmission(draft)) admit(draft, this.#engine.functions, this.#objection, now);
+    if (awaitsAdmission(draft)) admit(draft, this.#engine.service, this.#objection, now);
     if (isRunning(draft) && !lacksLock(draft) && !this.#lacksFinalizer(draft)) advance(draft, now);
   }
 

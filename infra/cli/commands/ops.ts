@@ -1,0 +1,108 @@
+import type { Command } from 'commander';
+import type { Cluster } from '../../../shared/kube/cluster.ts';
+import { connectCluster } from '../../../shared/kube/connect.ts';
+import { isKubeError } from '../../../shared/kube/errors.ts';
+import type { Kube } from '../../../shared/kube/kube.ts';
+import { controlOperation, noSuchOperation, type Control } from '../../../shared/operations/control.ts';
+import { CRD_MISSING, getOperation, listOperations, type Phase } from '../../../shared/operations/operation.ts';
+import { summaryOf, viewOf } from '../../../shared/operations/view.ts';
+import { objectName } from '../../../shared/service/names.ts';
+import { RefusedError, UsageError } from '../../../shared/support/errors.ts';
+import { printable } from '../../../shared/support/text.ts';
+import { followAll, followOperation } from '../operations/follow.ts';
+import { namespaceOption, serviceNamespace, type NamespaceOptions } from '../operations/namespace.ts';
+import { formatOperations, formatPlan, NO_PHASE } from '../operations/print-plan.ts';
+import { addCommand, outputOption, type OutputOptions } from '../options.ts';
+import { print, printAs } from '../output.ts';
+
+type Options = NamespaceOptions & OutputOptions & { wait?: boolean; force?: boolean };
+
+interface Place {
+  cluster: Cluster;
+  kube: Kube;
+  namespace: string;
+}
+
+const VERBS = {
+  approve: 'Let an Operation that awaits approval start',
+  pause: 'Call no further step until the Operation is resumed',
+  resume: 'Carry on after a pause, or try the failed step again',
+  cancel: 'Stop an Operation, run its onCancel steps and free its lock',
+  rollback: "Run the plan's rollback steps, or else the undos of its steps in reverse",
+};
+
+async function inCluster(options: Options, work: (place: Place) => Promise<void>): Promise<void> {
+  const namespace = await serviceNamespace(options);
+  const cluster = connectCluster({ context: options.context });
+  try {
+    await work({ cluster, kube: cluster.kube({ fieldManager: 'onkube-ops' }), namespace });
+  } catch (error) {
+    throw isKubeError(error, 'KindMissing') ? new RefusedError(CRD_MISSING) : error;
+  } finally {
+    cluster.close();
+  }
+}
+
+/** Also takes a name as `kubectl get -o name` prints it. */
+function nameIn(text: string): string {
+  const name = text.replace(/^operations?(\.onkube\.dev)?\//, '');
+  if (objectName.safeParse(name).success) return name;
+  throw new UsageError(`${JSON.stringify(text)} is not the name of an Operation; see "onkube ops list"`);
+}
+
+async function follow({ cluster, namespace }: Place, name: string, wanted: Phase[]): Promise<void> {
+  const { phase, message = '' } = (await followOperation(cluster, namespace, name)).status ?? {};
+  if (!phase || !wanted.includes(phase))
+    throw new RefusedError(printable(`Operation ${name} is ${phase ?? NO_PHASE}: ${message}`));
+}
+
+async function list({ kube, namespace }: Place, options: Options): Promise<void> {
+  const summaries = (await listOperations(kube, namespace)).map(summaryOf);
+  summaries.sort((a, b) => (a.createdAt ?? '').localeCompare(b.createdAt ?? ''));
+  printAs(options, summaries, (all) =>
+    all.length > 0 ? formatOperations(all) : `No Operations in the namespace ${namespace}.`,
+  );
+}
+
+async function show({ kube, namespace }: Place, name: string, options: Options): Promise<void> {
+  const operation = await getOperation(kube, namespace, name);
+  if (!operation) throw noSuchOperation(namespace, name);
+  printAs(options, viewOf(operation), () => formatPlan(operation));
+}
+
+async function control(place: Place, name: string, verb: Control, options: Options): Promise<void> {
+  const { status = {} } = await controlOperation(place.kube, place.namespace, name, options.force ? 'abandon' : verb);
+  print(printable(`${name}: ${status.phase ?? NO_PHASE}, ${status.message ?? 'approved'}`));
+  if (!options.wait) return;
+  const goal = status.track === 'rollback' ? 'RolledBack' : 'Completed';
+  await follow(place, name, [verb === 'cancel' || status.track === 'onCancel' ? 'Cancelled' : goal]);
+}
+
+export function register(program: Command): void {
+  const ops = program.command('ops').description('Look after Operations');
+  const add = (usage: string, description: string): Command =>
+    addCommand(ops, usage, description).addOption(namespaceOption());
+
+  add('list', 'List the Operations, oldest first')
+    .addOption(outputOption())
+    .action((options: Options) => inCluster(options, (place) => list(place, options)));
+  add('show <name>', 'Show an Operation with every step of its plan')
+    .addOption(outputOption())
+    .action((name: string, options: Options) => inCluster(options, (place) => show(place, nameIn(name), options)));
+  add('watch [name]', 'Follow one Operation to its end, or all of them until stopped').action(
+    (name: string | undefined, options: Options) =>
+      inCluster(options, (place) =>
+        name === undefined
+          ? followAll(place.cluster, place.namespace)
+          : follow(place, nameIn(name), ['Completed', 'RolledBack']),
+      ),
+  );
+  for (const verb of ['approve', 'pause', 'resume', 'cancel', 'rollback'] as const) {
+    const command = add(`${verb} <name>`, VERBS[verb]);
+    if (verb !== 'pause') command.option('-w, --wait', 'then follow it to its end');
+    if (verb === 'cancel') command.option('--force', 'free the lock at once, and run no onCancel step');
+    command.action((name: string, options: Options) =>
+      inCluster(options, (place) => control(place, nameIn(name), verb, options)),
+    );
+  }
+}

@@ -1,0 +1,68 @@
+import type { Operation } from '../../../shared/operations/operation.ts';
+import { TRACKS } from '../../../shared/operations/plan.ts';
+import { viewOf, type OperationSummary, type StepView } from '../../../shared/operations/view.ts';
+import { formatDuration } from '../../../shared/support/duration.ts';
+import { truncate } from '../../../shared/support/text.ts';
+import { ago, formatFields, formatTable, print } from '../output.ts';
+
+export const NO_PHASE = 'New';
+const MOST_DETAIL_CHARACTERS = 200;
+
+/** From its start to its end, or to now. */
+export function elapsed({
+  startedAt,
+  finishedAt,
+}: Partial<Pick<OperationSummary, 'startedAt' | 'finishedAt'>>): string | undefined {
+  if (startedAt === undefined) return undefined;
+  return formatDuration((finishedAt === undefined ? Date.now() : Date.parse(finishedAt)) - Date.parse(startedAt));
+}
+
+const asText = (value: unknown): string => (typeof value === 'string' ? value : JSON.stringify(value));
+
+/** What a step waits for or failed with, or else its result, or else what it will be given. */
+export function detailOf({ state, message, result, resultOmitted, input }: StepView): string {
+  if (message !== undefined) return message;
+  if (resultOmitted) return '(the result was too large to keep)';
+  const shown = state === 'unstarted' ? input : result;
+  const text = shown === undefined ? '' : asText(shown);
+  return text === '{}' ? '' : truncate(text, MOST_DETAIL_CHARACTERS);
+}
+
+export const timeOf = (step: StepView): string =>
+  step.state === 'in_progress' || step.finishedAt !== undefined ? (elapsed(step) ?? '') : '';
+
+export function formatPlan(operation: Operation): string {
+  const view = viewOf(operation);
+  const fields = formatFields({
+    Operation: view.name,
+    Description: view.description,
+    Phase: view.phase ?? NO_PHASE,
+    Message: view.message ?? `no service in the namespace ${view.namespace ?? ''} has looked at it yet`,
+    Function: view.function,
+    Lock: view.lock,
+    Done: view.done,
+    Elapsed: elapsed(view),
+  });
+  const rows = TRACKS.flatMap((track) => view[track] ?? []).map((step) => [
+    step.id,
+    step.function,
+    step.state,
+    timeOf(step),
+    detailOf(step),
+  ]);
+  return rows.length === 0
+    ? fields
+    : `${fields}\n\n${formatTable(['STEP', 'FUNCTION', 'STATE', 'TIME', 'DETAIL'], rows)}`;
+}
+
+export function printPlan(operation: Operation): void {
+  print(formatPlan(operation));
+}
+
+export function formatOperations(summaries: OperationSummary[]): string {
+  const rows = summaries.map((summary) => [
+    ...[summary.name, summary.phase ?? NO_PHASE, summary.done ?? '', summary.step ?? '', summary.lock ?? ''],
+    ...[ago(summary.createdAt ?? ''), elapsed(summary) ?? '', truncate(summary.message ?? '', 100)],
+  ]);
+  return formatTable(['NAME', 'PHASE', 'DONE', 'STEP', 'LOCK', 'AGE', 'ELAPSED', 'MESSAGE'], rows);
+}

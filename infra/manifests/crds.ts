@@ -1,0 +1,5 @@
+import type { Manifest } from '../../shared/kube/objects.ts';
+import { operationCrd } from '../../shared/operations/crd.ts';
+
+/** Every CRD of onkube's own: the Operation's, and each `functions/<name>/crd.ts`. */
+export const ownCrds: Manifest[] = [operationCrd];

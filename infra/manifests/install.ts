@@ -1,0 +1,49 @@
+import type { Kube } from '../../shared/kube/kube.ts';
+import type { Manifest } from '../../shared/kube/objects.ts';
+import { z } from 'zod';
+import { RefusedError } from '../../shared/support/errors.ts';
+import { pause } from '../../shared/support/waiting.ts';
+
+export interface Installation {
+  crds: Manifest[];
+  namespace?: string | undefined;
+}
+
+const SERVED_WITHIN_MS = 60_000;
+const POLL_MS = 100;
+
+const crdSpec = z.object({
+  group: z.string(),
+  names: z.object({ kind: z.string() }),
+  versions: z.tuple([z.object({ name: z.string() })], z.unknown()),
+});
+
+async function installCrd(kube: Kube, crd: Manifest): Promise<boolean> {
+  const { group, names, versions } = crdSpec.parse(crd.spec);
+  const kind = { apiVersion: `${group}/${versions[0].name}`, kind: names.kind };
+  if (await kube.discover(kind)) return false;
+  const { action } = await kube.create(crd);
+  const giveUpAt = Date.now() + SERVED_WITHIN_MS;
+  while (!(await kube.discover(kind))) {
+    if (Date.now() > giveUpAt)
+      throw new RefusedError(
+        `the API server does not serve ${kind.kind} in ${kind.apiVersion}; see "kubectl describe crd ${crd.metadata.name}"`,
+      );
+    await pause(POLL_MS);
+  }
+  return action === 'created';
+}
+
+/**
+ * Creates those of the CRDs and the namespace that are missing, and changes none that is there. Resolves, once the
+ * kinds are served, to what it created.
+ */
+export async function installCrds(kube: Kube, { crds, namespace }: Installation): Promise<string[]> {
+  const created: string[] = [];
+  for (const crd of crds)
+    if (await installCrd(kube, crd)) created.push(`CustomResourceDefinition ${crd.metadata.name}`);
+  if (namespace === undefined || (await kube.get({ apiVersion: 'v1', kind: 'Namespace', name: namespace })))
+    return created;
+  await kube.create({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace } });
+  return [...created, `Namespace ${namespace}`];
+}

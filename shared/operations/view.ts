@@ -1,0 +1,94 @@
+// An Operation as people see it: every step of the plan, with what the status says about it.
+import { activeCalls } from './calls.ts';
+import type { CompletedStep, Operation, Phase } from './operation.ts';
+import { planSchema, type Track } from './plan.ts';
+import type { PlannedStep } from './planned.ts';
+import { statesIn, type StepState } from './progress.ts';
+import { expansionOf, inputOf } from './tracks.ts';
+
+/** Times and results are there for the steps under way, and for the newest that have completed. */
+export interface StepView extends Partial<CompletedStep> {
+  id: string;
+  state: StepState;
+  function: string;
+  input?: unknown;
+  message?: string | undefined;
+}
+
+export interface OperationSummary {
+  name: string;
+  namespace: string | undefined;
+  /** Absent until a service has looked at it. */
+  phase: Phase | undefined;
+  message: string | undefined;
+  done: string | undefined;
+  step: string | undefined;
+  lock: string | undefined;
+  function: string | undefined;
+  description: string | undefined;
+  createdAt: string | undefined;
+  approvedAt: string | undefined;
+  startedAt: string | undefined;
+  finishedAt: string | undefined;
+}
+
+/** A hook is listed once it has begun. */
+export type OperationView = OperationSummary & { steps: StepView[] } & Partial<Record<Track, StepView[]>>;
+
+export function summaryOf({ metadata, spec, status = {} }: Operation): OperationSummary {
+  const { phase, message, done, step, approvedAt, finishedAt } = status;
+  return {
+    ...{ name: metadata.name, namespace: metadata.namespace, phase, message, done, step, lock: spec.lock },
+    ...{ function: status.origin, description: spec.description, createdAt: metadata.creationTimestamp, approvedAt },
+    ...{ startedAt: status.progress?.steps?.startedAt, finishedAt },
+  };
+}
+
+/** What fails here also fails the Operation, whose message then says why. */
+function unlessFaulty<T>(work: () => T): T | undefined {
+  try {
+    return work();
+  } catch {
+    return undefined;
+  }
+}
+
+function wasRolledBack(operation: Operation): (step: PlannedStep, state: StepState) => boolean {
+  const { spec, status } = operation;
+  const progress = status?.progress?.rollback;
+  if (!progress) return () => false;
+  if (spec.rollback) return (_, state) => status.phase === 'RolledBack' && state !== 'unstarted' && state !== 'skipped';
+  const stateOf = statesIn(progress);
+  const undos = expansionOf(operation, 'rollback').steps.filter(({ index }) => stateOf(index) === 'completed');
+  const undone = new Set(undos.map(({ undoes }) => undoes?.index));
+  return ({ index }) => undone.has(index);
+}
+
+function stepsOf(operation: Operation, track: Track): StepView[] {
+  const { status = {} } = operation;
+  const stateOf = statesIn(status.progress?.[track]);
+  const rolledBack = track === 'steps' ? wasRolledBack(operation) : () => false;
+  const recent = new Map(status.recent?.map((completed) => [completed.id, completed]));
+  const actives = new Map(activeCalls(operation, track).map(({ active }) => [active.index, active]));
+  return expansionOf(operation, track).steps.map((step) => {
+    const state = stateOf(step.index);
+    const active = actives.get(step.index);
+    // An input that reads results is shown as it was written, since those results come and go.
+    const input = (step.scope.reads.size === 0 ? unlessFaulty(() => inputOf(step, status)) : undefined) ?? step.input;
+    return {
+      ...{ id: step.id, state: rolledBack(step, state) ? 'rolled_back' : state, function: step.function, input },
+      ...(state === 'completed' && recent.get(step.id)),
+      ...(active && { startedAt: active.startedAt, attempts: active.attempt, message: active.message }),
+    };
+  });
+}
+
+export function viewOf(operation: Operation): OperationView {
+  const valid = planSchema.safeParse(operation.spec).success;
+  const list = (track: Track): StepView[] => (valid ? unlessFaulty(() => stepsOf(operation, track)) : undefined) ?? [];
+  const view: OperationView = { ...summaryOf(operation), steps: list('steps') };
+  for (const hook of ['onFailure', 'onCancel', 'rollback'] as const) {
+    if (operation.status?.progress?.[hook]) view[hook] = list(hook);
+  }
+  return view;
+}
