@@ -1,5 +1,6 @@
 // The public API: what `import … from 'onkube'` gives. Built-in functions use nothing else.
 export { alertData, type Alert } from './alerts/parse.ts';
+export * as clusterConfig from './cluster-config/index.ts';
 export type { CloudEvent, EventDraft } from './events/envelope.ts';
 export { EventType, type ResourceAction } from './events/types.ts';
 export type { Context, KeysContext } from './function/context.ts';

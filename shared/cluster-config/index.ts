@@ -1,0 +1,26 @@
+// What the functions that configure and restart nodes have in common. The public API exports it as `clusterConfig`.
+export { FLANNEL_BACKENDS, readFlannel, setFlannelBackend } from './flannel.ts';
+export {
+  isMaster,
+  isReady,
+  MASTER_PERMISSIONS,
+  masterProblems,
+  readControlPlane,
+  type Node,
+  type Pod,
+} from './masters.ts';
+export { laterIfUnreachable } from './outage.ts';
+export {
+  currentUpdate,
+  editStatus,
+  isOpen,
+  PERMISSIONS,
+  read,
+  requestOf,
+  RESOURCE,
+  UPDATE_LABEL,
+  withUpdate,
+} from './resource.ts';
+export type { ClusterConfiguration, Status, Update } from './resource.ts';
+export { describeChange, FIELDS, reachesWorkers, specSchema, valueOf, type Field, type Spec } from './spec.ts';
+export { restartSettings, strategyRefusals, type RestartSettings } from './strategies.ts';
