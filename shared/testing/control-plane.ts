@@ -70,7 +70,8 @@ async function assemble(sandbox: Sandbox, options: ControlPlaneOptions): Promise
   }
   const admin = connect('admin', credentials.tokens.admin);
 
-  await createNamespace(admin.kube, 'default');
+  // The API server makes these too, but may be ready before it has.
+  await Promise.all(['default', 'kube-system', 'kube-node-lease'].map((name) => createNamespace(admin.kube, name)));
   await installCrds(admin, options.crds ?? []);
   const surroundings = { sandbox, credentials, server };
   await Promise.all([

@@ -1,4 +1,4 @@
-import { spawn } from 'node:child_process';
+import { spawn, type ChildProcess } from 'node:child_process';
 import { devNull } from 'node:os';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
@@ -34,19 +34,23 @@ export function childEnv(env: NodeJS.ProcessEnv = {}): NodeJS.ProcessEnv {
   };
 }
 
-/** Runs a program to its end. One that hangs is killed, so that it does not outlive the test run. */
+const running = new Set<ChildProcess>();
+process.once('exit', () => {
+  for (const child of running) child.kill('SIGKILL');
+});
+
+/** Runs a program to its end. One that hangs is killed after ten minutes, or when this process exits. */
 export async function runProgram(program: string, args: string[], options: RunOptions = {}): Promise<Finished> {
   const { env, cwd, input } = options;
   const child = spawn(program, args, { cwd, env: childEnv(env), timeout: 600_000, killSignal: 'SIGKILL' });
-  const kill = () => child.kill('SIGKILL');
-  process.once('exit', kill);
+  running.add(child);
   child.stdin.on('error', () => undefined).end(input);
   const ended = new Promise<number | null>((resolve, reject) => child.once('close', resolve).once('error', reject));
   try {
     const [status, stdout, stderr] = await Promise.all([ended, text(child.stdout), text(child.stderr)]);
     return { status, stdout, stderr };
   } finally {
-    process.off('exit', kill);
+    running.delete(child);
   }
 }
 

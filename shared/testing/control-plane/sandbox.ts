@@ -1,6 +1,5 @@
 import { spawn, type ChildProcess } from 'node:child_process';
 import { closeSync, mkdtempSync, openSync, readFileSync, statfsSync } from 'node:fs';
-import type { Socket } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { eventually } from '../eventually.ts';
@@ -63,7 +62,7 @@ export function openSandbox(): Sandbox {
   });
   const janitorEnded = endOf(janitor);
   janitor.unref();
-  (janitor.stdin as Socket).on('error', () => undefined).unref();
+  janitor.stdin.on('error', () => undefined);
   const tellJanitor = () => janitor.stdin.write(`${[...running.keys()].map(({ pid }) => pid).join(' ')}\n`);
 
   async function start(program: Program, args: string[], isReady: () => Promise<boolean>): Promise<Server> {

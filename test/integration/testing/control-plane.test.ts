@@ -112,7 +112,10 @@ describe('a local control plane', () => {
   });
 });
 
-it('leaves no process and no folder when its owner is killed', async () => {
+it.each([
+  ['is killed', (owner) => owner.kill('SIGKILL')],
+  ['forgets to stop it', (owner) => owner.stdin.end()],
+])('leaves no process and no folder when its owner %s', async (_how, end) => {
   const script = `
     import { startEtcd } from './shared/testing/control-plane/etcd.ts';
     import { openSandbox } from './shared/testing/control-plane/sandbox.ts';
@@ -123,7 +126,7 @@ it('leaves no process and no folder when its owner is killed', async () => {
   const owner = spawn(process.execPath, ['--input-type=module', '-e', script], { cwd: PROJECT_ROOT });
   const folder = String(await once(owner.stdout, 'data')).trim();
   expect(await processesUsing(folder)).toHaveLength(2);
-  owner.kill('SIGKILL');
+  end(owner);
   await eventually(async () => {
     expect(await processesUsing(folder)).toEqual([]);
   });
