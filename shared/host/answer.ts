@@ -19,6 +19,8 @@ export type Answer =
   | { type: 'retry'; message: string; afterMs?: number | undefined }
   | { type: 'refused'; status: number; message: string };
 
+export const BACKLOG_FULL: Answer = { type: 'retry', message: 'too many events are waiting', afterMs: 1000 };
+
 /** Even with every character percent-encoded, this fits the 4 KiB of headers that proxies allow. */
 const MOST_REASON_CHARACTERS = 300;
 

@@ -1,17 +1,15 @@
 // A function written for faas-js-runtime, `handle(context, cloudevent)`, as one of ours.
-import { outcomeOfRefusal } from '../events/answer-outcome.ts';
 import type { CloudEvent, Envelope } from '../events/envelope.ts';
 import { encodeBinary } from '../events/http-binding.ts';
 import { isReservedType } from '../events/types.ts';
 import type { InternalContext } from '../function/build-context.ts';
 import { defineFunction, isFunctionDefinition, type FunctionDefinition } from '../function/define.ts';
-import { later, PermanentError } from '../function/outcomes.ts';
 import type { ServiceFunction } from '../service/service.ts';
 import { messageOf, RefusedError } from '../support/errors.ts';
 import { isRecord } from '../support/records.ts';
 import type { Log } from '../telemetry/log.ts';
-import { knativeArguments, parsedBody, type KnativeRequest } from './knative-context.ts';
-import { responseToError, responseToReturn, succeeded, type KnativeResponse } from './knative-response.ts';
+import { knativeArguments, parsedBody, type KnativeRequest } from './knative/context.ts';
+import { asHandlerReturn, responseToError, responseToReturn, type KnativeResponse } from './knative/response.ts';
 
 type Hook = (...args: unknown[]) => unknown;
 
@@ -84,17 +82,9 @@ function requestFor(presented: CloudEvent): KnativeRequest {
   return { ...encodeBinary(event), method: 'POST', httpVersion: '1.1', query: {}, event };
 }
 
-/** The same rules as for a `url:` target's answer. */
-function settle(response: KnativeResponse, { internal, log }: InternalContext): unknown {
-  const { status, headers, body, reply } = response;
-  if (reply && isReservedType(reply.type))
-    log.warn(`not emitted: only onkube produces events of the type ${reply.type}`);
-  else if (reply) internal.emit({ ...reply, id: undefined });
-  if (succeeded(response)) return response.value;
-
-  const outcome = outcomeOfRefusal(status, headers, `the function answered ${status}: ${body.toString()}`);
-  if (outcome.type === 'later') return later(outcome.delayMs, outcome.reason);
-  throw outcome.type === 'failed' ? new PermanentError(outcome.error) : new Error(outcome.error);
+function emitReply(reply: Envelope, { internal, log }: InternalContext): void {
+  if (isReservedType(reply.type)) log.warn(`not emitted: only onkube produces events of the type ${reply.type}`);
+  else internal.emit({ ...reply, id: undefined });
 }
 
 /** Undefined if the module is not in a form that faas-js-runtime takes. Calls none of its code. */
@@ -106,7 +96,9 @@ export function knativeDefinition(module: unknown): FunctionDefinition | undefin
     [KNATIVE]: knative,
     async handle(event, context) {
       const request = requestFor(event);
-      return settle(await knative.respond(request, parsedBody(request), context.log), context as InternalContext);
+      const response = await knative.respond(request, parsedBody(request), context.log);
+      if (response.reply) emitReply(response.reply, context as InternalContext);
+      return asHandlerReturn(response);
     },
   };
   return defineFunction(definition);

@@ -2,13 +2,13 @@ import express, { type ErrorRequestHandler, type Express, type Request, type Rou
 import { BadMessageError } from '../events/bad-message.ts';
 import type { Envelope } from '../events/envelope.ts';
 import { decodeEvent } from '../events/http-binding.ts';
-import { readBody } from '../events/read-body.ts';
 import { messageOf, UsageError } from '../support/errors.ts';
 import { isRecord } from '../support/records.ts';
 import type { Log } from '../telemetry/log.ts';
 import { refuseForeigners, requireToken, tokenCheck, type TokenCheck } from './access.ts';
 import { send, sendAnswer, sendJson, type Answer } from './answer.ts';
 import { listen, type Host, type ListenOptions } from './listener.ts';
+import { withBody } from './with-body.ts';
 
 export { readJsonBody } from '../events/read-body.ts';
 export { isLoopback } from './access.ts';
@@ -32,8 +32,6 @@ export interface HostOptions extends ListenOptions {
   probes?: Router | undefined;
 }
 
-/** The bodies of events that await their answer. Parsed, they take several times as much memory. */
-const MOST_HELD_BYTES = 64 * 1024 * 1024;
 const ALLOW = { allow: 'OPTIONS, POST' };
 
 function addHealth(app: Express, { readiness, metrics, probes }: HostOptions, hasToken?: TokenCheck): void {
@@ -52,20 +50,12 @@ function addHealth(app: Express, { readiness, metrics, probes }: HostOptions, ha
 }
 
 function addEvents(app: Express, { onEvent }: HostOptions): void {
-  let heldBytes = 0;
-  app.post('/', async (request, response) => {
-    const body = await readBody(request);
-    if (heldBytes + body.length > MOST_HELD_BYTES) {
-      sendAnswer(response, { type: 'retry', message: 'too many events are waiting', afterMs: 1000 });
-      return;
-    }
-    heldBytes += body.length;
-    try {
+  app.post(
+    '/',
+    withBody(async (request, body, response) => {
       sendAnswer(response, await onEvent(decodeEvent({ headers: request.headers, body }), request));
-    } finally {
-      heldBytes -= body.length;
-    }
-  });
+    }),
+  );
   app.all('/', (request, response) => {
     if (request.method === 'OPTIONS') send(response, 200, ALLOW);
     else sendJson(response, 405, { error: 'send a CloudEvent with POST' }, ALLOW);

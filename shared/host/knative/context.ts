@@ -1,12 +1,12 @@
 // The arguments that faas-js-runtime gives a function.
 import { parse as parseForm } from 'node:querystring';
 import { format } from 'node:util';
-import type { Envelope } from '../events/envelope.ts';
-import { isJsonType } from '../events/event-data.ts';
-import { isStructured, type Message } from '../events/http-binding.ts';
-import { parseJson } from '../events/json-body.ts';
-import type { Log, LogLevel } from '../telemetry/log.ts';
-import { CloudEvent, cloudEventResponse } from './knative-event.ts';
+import type { Envelope } from '../../events/envelope.ts';
+import { isJsonType } from '../../events/event-data.ts';
+import { isStructured, type Message } from '../../events/http-binding.ts';
+import { parseJson } from '../../events/json-body.ts';
+import type { Log, LogLevel } from '../../telemetry/log.ts';
+import { CloudEvent, cloudEventResponse } from './event.ts';
 
 export interface KnativeRequest extends Message {
   method: string;

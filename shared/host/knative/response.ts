@@ -1,11 +1,12 @@
 // What a function written for faas-js-runtime returns or throws, as an HTTP response.
 import { validateHeaderName, validateHeaderValue } from 'node:http';
-import { isSuccess } from '../events/answer-outcome.ts';
-import type { Envelope } from '../events/envelope.ts';
-import { carriesEvent, decodeReply } from '../events/http-binding.ts';
-import { messageOf } from '../support/errors.ts';
-import { isRecord } from '../support/records.ts';
-import { envelopeOf, isEventObject } from './knative-event.ts';
+import { isSuccess, outcomeOfRefusal } from '../../events/answer-outcome.ts';
+import type { Envelope } from '../../events/envelope.ts';
+import { carriesEvent, decodeReply } from '../../events/http-binding.ts';
+import { later, PermanentError } from '../../function/outcomes.ts';
+import { messageOf } from '../../support/errors.ts';
+import { isRecord } from '../../support/records.ts';
+import { envelopeOf, isEventObject } from './event.ts';
 
 export interface KnativeResponse {
   status: number;
@@ -76,4 +77,10 @@ export function responseToError(error: unknown): KnativeResponse {
   return { status: statusIn(code) ?? 500, headers: TEXT, body: Buffer.from(text) };
 }
 
-export const succeeded = (response: KnativeResponse): boolean => isSuccess(response.status);
+/** Returns or throws as a handler of ours would, by the rules for a `url:` target's answer. */
+export function asHandlerReturn({ status, headers, body, value }: KnativeResponse): unknown {
+  if (isSuccess(status)) return value;
+  const outcome = outcomeOfRefusal(status, headers, `the function answered ${status}: ${body.toString()}`);
+  if (outcome.type === 'later') return later(outcome.delayMs, outcome.reason);
+  throw outcome.type === 'failed' ? new PermanentError(outcome.error) : new Error(outcome.error);
+}

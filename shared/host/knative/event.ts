@@ -1,8 +1,8 @@
 // Events as a function written for faas-js-runtime handles them: objects of the `cloudevents` package's shape.
 import { randomUUID } from 'node:crypto';
-import { eventFromJson } from '../events/http-binding.ts';
-import type { Envelope } from '../events/envelope.ts';
-import { isRecord } from '../support/records.ts';
+import { eventFromJson } from '../../events/http-binding.ts';
+import type { Envelope } from '../../events/envelope.ts';
+import { isRecord } from '../../support/records.ts';
 
 const isBytes = (value: unknown): value is Uint8Array => value instanceof Uint8Array;
 

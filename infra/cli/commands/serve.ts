@@ -1,0 +1,77 @@
+import type { Command } from 'commander';
+import { surviveStrayErrors } from '../../../shared/function/stray-errors.ts';
+import { isInPod, portFrom } from '../../../shared/host/serve/environment.ts';
+import { serveFunction, type Served } from '../../../shared/host/serve/serve-function.ts';
+import { isLoopback } from '../../../shared/host/server.ts';
+import { connectCluster } from '../../../shared/kube/connect.ts';
+import { UsageError } from '../../../shared/support/errors.ts';
+import type { Log } from '../../../shared/telemetry/log.ts';
+import { createLogger } from '../../../shared/telemetry/logger.ts';
+import {
+  addCommand,
+  positiveDuration,
+  wholeNumber,
+  withLogOptions,
+  type CommonOptions,
+  type LogOptions,
+} from '../options.ts';
+import { loadServiceFor } from '../service.ts';
+
+interface ServeOptions extends CommonOptions, LogOptions {
+  host?: string;
+  port?: number;
+  drainTimeout?: number;
+}
+
+/** Resolves at the first signal. A second one aborts the runs that are left. */
+function untilSignalled(served: Served, log: Log): Promise<void> {
+  let asked = false;
+  return new Promise((resolve) => {
+    const onSignal = (): void => {
+      log.info(asked ? 'aborting the runs under way' : 'stopping once the runs under way have ended');
+      if (asked) served.abortRuns();
+      asked = true;
+      resolve();
+    };
+    process.on('SIGTERM', onSignal).on('SIGINT', onSignal);
+  });
+}
+
+async function serve(name: string, options: ServeOptions): Promise<void> {
+  const { env } = process;
+  const { host = isInPod(env) ? '0.0.0.0' : '127.0.0.1', port = portFrom(env) } = options;
+  const log = createLogger({ level: options.logLevel, format: options.logFormat });
+  const service = await loadServiceFor(options, name);
+  const fn = service.functions.find((candidate) => candidate.name === name);
+  if (!fn) throw new UsageError(`${service.name} has no function ${name}`);
+  for (const warning of service.warnings) log.warn(warning);
+  surviveStrayErrors(log);
+
+  const cluster = connectCluster({ context: options.context });
+  try {
+    // In a pod, a sidecar calls loopback with the Host header of the service.
+    const localOnly = isLoopback(host) && !isInPod(env);
+    const served = await serveFunction({ service, fn, cluster, log, env, host, port, localOnly });
+    const signalled = untilSignalled(served, log);
+    log.info(`${name} is being served`, { url: served.url });
+    if (!isLoopback(host) && !env.ONKUBE_TOKEN)
+      log.warn('ONKUBE_TOKEN is not set: whoever reaches the port can call it');
+    await signalled;
+    await served.stop(options.drainTimeout);
+    log.info('stopped');
+  } finally {
+    cluster.close();
+  }
+}
+
+export function register(program: Command): void {
+  withLogOptions(addCommand(program, 'serve <function>', 'Run one function as a Knative-style HTTP service'))
+    .option('--host <address>', 'the address to listen on (default: 0.0.0.0 in a pod, and 127.0.0.1 elsewhere)')
+    .option(
+      '--port <port>',
+      'the port to listen on; 0 takes a free one (default: $PORT or 8080)',
+      wholeNumber(0, 65535),
+    )
+    .option('--drain-timeout <duration>', 'how long runs may go on after SIGTERM (default: 25s)', positiveDuration)
+    .action(serve);
+}

@@ -1,0 +1,105 @@
+import { setMaxListeners } from 'node:events';
+import { defaultKey } from '../../events/default-key.ts';
+import type { Envelope } from '../../events/envelope.ts';
+import type { Invocation } from '../../function/invocation.ts';
+import { createInvoker, type Invoker } from '../../function/invoke.ts';
+import type { Surroundings } from '../../function/run.ts';
+import { Loops } from '../../guards/loops.ts';
+import type { ServiceFunction } from '../../service/service.ts';
+import { formatDuration } from '../../support/duration.ts';
+import type { Log } from '../../telemetry/log.ts';
+import type { Metrics } from '../../telemetry/metrics.ts';
+import { RunQueue } from './run-queue.ts';
+
+/** Each waiting event holds a connection open, and its sender is better placed to keep more. */
+const MOST_OPEN_EVENTS = 1000;
+
+/** Calls one function as events arrive, with no journal: whatever is not done is the sender's to repeat. */
+export class Runner {
+  readonly #fn: ServiceFunction;
+  readonly #invoker: Invoker;
+  readonly #log: Log;
+  readonly #metrics: Metrics;
+  readonly #queue: RunQueue;
+  readonly #loops: Loops;
+  readonly #stopping = new AbortController();
+  readonly #open = new Set<Promise<unknown>>();
+
+  constructor(fn: ServiceFunction, surroundings: Surroundings, metrics: Metrics) {
+    this.#fn = fn;
+    this.#invoker = createInvoker(surroundings);
+    this.#log = surroundings.log;
+    this.#metrics = metrics;
+    this.#queue = new RunQueue(fn.concurrency);
+    this.#loops = new Loops([fn.name]);
+    setMaxListeners(0, this.signal);
+  }
+
+  /** Aborts when the time for draining is up. */
+  get signal(): AbortSignal {
+    return this.#stopping.signal;
+  }
+
+  get isFull(): boolean {
+    return this.#open.size >= MOST_OPEN_EVENTS;
+  }
+
+  /** Counts work as open, even after its sender has hung up. */
+  async track<T>(work: Promise<T>): Promise<T> {
+    this.#open.add(work);
+    try {
+      return await work;
+    } finally {
+      this.#open.delete(work);
+    }
+  }
+
+  async idle(): Promise<void> {
+    await Promise.allSettled(this.#open);
+  }
+
+  abort(): void {
+    this.#stopping.abort(new Error('the service is stopping'));
+  }
+
+  /** One run for each of the event's keys. If there can be none, the only entry says why. */
+  async deliver(event: Envelope): Promise<Invocation[]> {
+    const fn = this.#fn;
+    const key = defaultKey(event);
+    const loop = this.#loops.objection({ function: fn.name, key, mapped: false }, event);
+    if (loop) {
+      const refusal: Invocation = { outcome: { type: 'failed', error: loop }, emitted: [], writes: [], logs: [] };
+      return [this.#report(refusal, event, key, 0)];
+    }
+
+    if (fn.target.type !== 'handler' || !fn.target.definition.keys) {
+      return [await this.#queue.run(key, () => this.invoke(fn, event, key))];
+    }
+
+    // A handler may change its event, so each call gets a copy.
+    const call = { event: structuredClone(event), key, attempt: 1, signal: this.signal };
+    const mapping = await this.#queue.inSlot(() => this.#invoker.keys(fn, call));
+    if (mapping.outcome.type !== 'done') return [this.#report(mapping, event, key, 0)];
+    const keys = mapping.outcome.result as string[];
+    return Promise.all(keys.map((own) => this.#queue.run(own, () => this.invoke(fn, structuredClone(event), own))));
+  }
+
+  /** One run, at once. */
+  async invoke(fn: ServiceFunction, event: Envelope, key: string): Promise<Invocation> {
+    const started = performance.now();
+    const invocation = await this.#invoker.invoke(fn, { event, key, attempt: 1, signal: this.signal });
+    return this.#report(invocation, event, key, performance.now() - started);
+  }
+
+  #report(invocation: Invocation, event: Envelope, key: string, durationMs: number): Invocation {
+    const { outcome } = invocation;
+    const fields = { function: this.#fn.name, key, eventId: event.id };
+    this.#metrics.observeRun(this.#fn.name, outcome.type, durationMs);
+    if (outcome.type === 'done') this.#log.debug('done', fields);
+    else if (outcome.type === 'later')
+      this.#log.info(`later, in ${formatDuration(outcome.delayMs)}: ${outcome.reason}`, fields);
+    else if (outcome.type === 'retry') this.#log.warn(`failed, and may be retried: ${outcome.error}`, fields);
+    else this.#log.error(`failed for good: ${outcome.error}`, fields);
+    return invocation;
+  }
+}

@@ -1,0 +1,24 @@
+import type { Request, RequestHandler, Response } from 'express';
+import { readBody } from '../events/read-body.ts';
+import { BACKLOG_FULL, sendAnswer } from './answer.ts';
+
+/** For all the requests of this process that await their answer. Parsed, they take several times as much memory. */
+const MOST_HELD_BYTES = 128 * 1024 * 1024;
+let heldBytes = 0;
+
+/** A route that needs the request's body. It answers 503 while too many bodies are held. */
+export function withBody(route: (request: Request, body: Buffer, response: Response) => Promise<void>): RequestHandler {
+  return async (request, response) => {
+    const body = await readBody(request);
+    if (heldBytes + body.length > MOST_HELD_BYTES) {
+      sendAnswer(response, BACKLOG_FULL);
+      return;
+    }
+    heldBytes += body.length;
+    try {
+      await route(request, body, response);
+    } finally {
+      heldBytes -= body.length;
+    }
+  };
+}
