@@ -27,9 +27,14 @@ export interface KubeOptions {
   onWrite?: (write: Write) => void;
   /** Told each value of a Secret that is read or written, so that it can be kept out of logs. */
   onSecret?: (value: string) => void;
+  /** Masks secrets in the messages of Events and conditions. */
+  redact?: (text: string) => string;
 }
 
-/** A connection to one API server. Nothing is loaded or dialled before the first call. Failures are KubeErrors. */
+/**
+ * A connection to one API server. Nothing is loaded or dialled before the first call. Failures are KubeErrors,
+ * except that an aborted call rejects with its signal's reason.
+ */
 export interface Cluster {
   /** The kubeconfig's context and the server's address. */
   describe(): Promise<{ context: string; server: string }>;
@@ -42,7 +47,8 @@ export interface Cluster {
 
   /**
    * One watch request, with bookmarks. Yields an empty batch once the server has accepted it, then whatever has
-   * arrived each time it is asked. Returns when the server closes the stream or falls silent. Never retries.
+   * arrived each time it is asked. Returns when the server closes the stream or falls silent, or the signal
+   * aborts. Never retries.
    */
   watch(query: Kind & Selection, options: WatchOptions): AsyncIterable<WatchEvent[]>;
 

@@ -45,3 +45,10 @@ export class KubeError extends Error {
 export function isKubeError(error: unknown, ...reasons: KubeErrorReason[]): error is KubeError {
   return error instanceof KubeError && (reasons.length === 0 || reasons.includes(error.reason));
 }
+
+/** For `.catch()`: turns errors with these reasons into undefined. */
+export function ignoring(...reasons: [KubeErrorReason, ...KubeErrorReason[]]): (error: unknown) => undefined {
+  return (error) => {
+    if (!isKubeError(error, ...reasons)) throw error;
+  };
+}

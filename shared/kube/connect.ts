@@ -1,0 +1,41 @@
+import type { Cluster } from './cluster.ts';
+import { Api } from './connection/api.ts';
+import type { ConnectOptions } from './connection/kubeconfig.ts';
+import { listPages } from './connection/list.ts';
+import { Transport } from './connection/transport.ts';
+import { watch } from './connection/watch.ts';
+import { ignoring } from './errors.ts';
+import type { AnyObject } from './objects.ts';
+import { createKube } from './verbs/create-kube.ts';
+import { Rehearsal } from './verbs/rehearsal.ts';
+
+const NAMESPACES = { apiVersion: 'v1', kind: 'Namespace' };
+
+async function identify(api: Api, signal?: AbortSignal): ReturnType<Cluster['identify']> {
+  const { body } = await api.call({ verb: 'get', address: { ...NAMESPACES, name: 'kube-system' }, signal });
+  // Selecting by name lets a rule that is limited to that name allow the list.
+  const query = { fieldSelector: 'metadata.name=kube-system' };
+  const list = await api.call({ verb: 'list', address: NAMESPACES, query, signal }).catch(ignoring('Forbidden'));
+  const { uid } = (body as AnyObject).metadata;
+  return list ? { uid, revision: (list.body as AnyObject).metadata.resourceVersion } : { uid };
+}
+
+/** Reads no file and dials nothing until the first call. */
+export function connectCluster(options: ConnectOptions = {}): Cluster {
+  const transport = new Transport(options);
+  const api = new Api(transport);
+  const rehearsal = new Rehearsal();
+  return {
+    async describe() {
+      const { context, server } = await transport.settings();
+      return { context, server };
+    },
+    identify: (signal) => identify(api, signal),
+    listPages: (query, signal) => listPages((call) => api.call({ ...call, signal }), query),
+    watch: (query, watchOptions) => watch(api, query, watchOptions),
+    kube: (kubeOptions) => createKube(api, kubeOptions, kubeOptions.dryRun ? rehearsal : undefined),
+    close() {
+      transport.close();
+    },
+  };
+}

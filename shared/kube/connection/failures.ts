@@ -1,0 +1,88 @@
+import { z } from 'zod';
+import { printable, truncate } from '../../support/text.ts';
+import { retryAfterMs } from '../../support/waiting.ts';
+import { KubeError, type KubeErrorReason } from '../errors.ts';
+
+const LONGEST_MESSAGE = 1500;
+
+const cause = z.object({ reason: z.string(), message: z.string(), field: z.string() }).partial();
+const statusSchema = z.object({
+  kind: z.literal('Status'),
+  code: z.number().optional(),
+  reason: z.string().optional(),
+  message: z.string().default(''),
+  details: z
+    .object({ name: z.string(), causes: z.array(cause), retryAfterSeconds: z.number() })
+    .partial()
+    .default({}),
+});
+type Status = z.infer<typeof statusSchema>;
+
+/** How validation words a refusal to change a field. Nothing broader counts: a caller may delete on this verdict. */
+const IMMUTABLE =
+  /\bis immutable\b|may not change once set|cannot change roleRef|updates to statefulset spec for fields other than|pod updates may not change fields|updates to \w+ are forbidden/i;
+/** A manifest that does not fit its kind's schema is answered with a 500. */
+const MISFIT = /^failed to create (typed patch object|manager for existing fields)/;
+const RBAC_REFUSAL = /cannot (\w+) resource "([^"]+)" in API group "([^"]*)"(?: in the namespace "([^"]+)")?/;
+/** A refused patch is quoted together with the whole object. */
+const QUOTED_OBJECT = /(?<=Invalid value: )"(?:\{|map\[)(?:[^"\\]|\\.)*"/g;
+
+const REASONS: Record<number, KubeErrorReason> = {
+  401: 'Unauthorized',
+  403: 'Forbidden',
+  408: 'Unreachable',
+  410: 'Expired',
+  429: 'TooManyRequests',
+};
+
+function reasonOf(code: number, { reason, message, details: { name, causes = [] } }: Status): KubeErrorReason {
+  if (causes.some((entry) => entry.reason === 'ResourceVersionTooLarge')) return 'Expired';
+  // Only an answer that names the object says that the object is absent.
+  if (code === 404) return name ? 'NotFound' : 'KindMissing';
+  if (code === 409) return reason === 'AlreadyExists' ? 'AlreadyExists' : 'Conflict';
+  if (code === 422 && causes.some(isImmutable)) return 'Immutable';
+  return REASONS[code] ?? ((code >= 400 && code < 500) || MISFIT.test(message) ? 'Invalid' : 'ServerError');
+}
+
+/** The refused value is quoted first, and may itself hold any words. */
+function isImmutable({ message = '' }: z.infer<typeof cause>): boolean {
+  return IMMUTABLE.test(message.replace(/"(?:[^"\\]|\\.)*"/g, ''));
+}
+
+function explain(reason: KubeErrorReason, message: string): string {
+  if (reason === 'Unauthorized') return 'the API server refused the credential; it may have expired, so log in again';
+  if (reason === 'KindMissing') return 'the API server does not serve this kind; is its CRD installed?';
+  if (reason === 'Immutable') return `an immutable field would change, so nothing was written: ${message}`;
+  const [, verb, resource, group, namespace] = (reason === 'Forbidden' && RBAC_REFUSAL.exec(message)) || [];
+  if (!verb) return message;
+  const where = namespace ? `, namespace: ${namespace}` : '';
+  return `${message}; grant { apiGroups: ["${group}"], resources: [${resource}], verbs: [${verb}]${where} }`;
+}
+
+export function oneLine(text: string): string {
+  return printable(truncate(text.replace(/\s*\n\s*/g, ' ').trim(), LONGEST_MESSAGE));
+}
+
+export interface Refusal {
+  /** The HTTP status; a Status inside a watch stream has only its own code. */
+  code?: number | undefined;
+  body: unknown;
+  retryAfter?: string | undefined;
+  /** Takes a Secret's values out of what the server says. */
+  mask?: ((text: string) => string) | undefined;
+}
+
+/** The error for an answer that is not a success. A body that is no Status came from a proxy, and is not repeated. */
+export function failureOf(doing: string, { code, body, retryAfter, mask = (text) => text }: Refusal): KubeError {
+  const status = statusSchema.safeParse(body).data ?? statusSchema.parse({ kind: 'Status' });
+  const { causes = [], retryAfterSeconds } = status.details;
+  const httpStatus = code ?? status.code ?? 500;
+  const reason = reasonOf(httpStatus, status);
+  const clean = (text = ''): string => oneLine(mask(text.replace(QUOTED_OBJECT, '"…"')));
+  const message = clean(status.message) || `the API server answered ${httpStatus}`;
+  return new KubeError(reason, `${doing}: ${explain(reason, message)}`, {
+    status: httpStatus,
+    retryAfterMs: retryAfterMs(retryAfter ?? retryAfterSeconds?.toString()),
+    causes: causes.map((entry) => ({ ...entry, message: clean(entry.message) })),
+  });
+}

@@ -1,0 +1,132 @@
+// Read here because the client library's loader differs from kubectl's: it ignores `tokenFile` and `as-groups`, refuses
+// a name that two files share, takes the last current-context, and quotes the file, keys and all, in a syntax error.
+import { existsSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import { isIPv6 } from 'node:net';
+import { homedir } from 'node:os';
+import path from 'node:path';
+import { parseDocument } from 'yaml';
+import { z } from 'zod';
+import { messageOf } from '../../support/errors.ts';
+
+const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
+
+const text = z.string().nullish();
+const name = z.union([z.string(), z.number()]).transform(String);
+
+function fileSchema(directory: string) {
+  const file = text.transform((value) => value && path.resolve(directory, value)).optional();
+  // A bare command is looked for on PATH.
+  const command = z.string().transform((value) => (value.includes('/') ? path.resolve(directory, value) : value));
+  const cluster = z.object({
+    server: text,
+    'certificate-authority': file,
+    'certificate-authority-data': text,
+    'insecure-skip-tls-verify': z.boolean().nullish(),
+    'tls-server-name': text,
+    'proxy-url': text,
+  });
+  const user = z.object({
+    'client-certificate': file,
+    'client-certificate-data': text,
+    'client-key': file,
+    'client-key-data': text,
+    token: text,
+    tokenFile: file,
+    username: text,
+    password: text,
+    as: text,
+    'as-uid': text,
+    'as-groups': z.array(z.string()).nullish(),
+    'as-user-extra': z.record(z.string(), z.array(z.string())).nullish(),
+    'auth-provider': z.unknown().optional(),
+    exec: z
+      .looseObject({ command, env: z.array(z.object({ name: z.string(), value: z.string() })).nullish() })
+      .nullish(),
+  });
+  return z.object({
+    'current-context': name.nullish(),
+    clusters: z.array(z.object({ name, cluster })).nullish(),
+    users: z.array(z.object({ name, user: user.nullish() })).nullish(),
+    contexts: z.array(z.object({ name, context: z.object({ cluster: name, user: name.nullish() }) })).nullish(),
+  });
+}
+
+type KubeconfigFile = z.infer<ReturnType<typeof fileSchema>>;
+
+/** One context, with its cluster and user looked up and every path absolute. */
+export interface Settings {
+  context: string;
+  server: string;
+  cluster: NonNullable<KubeconfigFile['clusters']>[number]['cluster'];
+  user: NonNullable<NonNullable<KubeconfigFile['users']>[number]['user']>;
+}
+
+export interface ConnectOptions {
+  /** A file, or several as in KUBECONFIG. Otherwise KUBECONFIG, `~/.kube/config` or the pod's own account is used. */
+  kubeconfig?: string | undefined;
+  context?: string | undefined;
+}
+
+export async function readSettings({ kubeconfig, context }: ConnectOptions): Promise<Settings> {
+  const named = (kubeconfig ?? process.env.KUBECONFIG ?? '').split(path.delimiter).filter(Boolean);
+  const usual = path.join(homedir(), '.kube', 'config');
+  const files = (named.length > 0 ? named : [usual]).filter((file) => existsSync(file));
+  if (files.length > 0) return chooseContext(await Promise.all(files.map(readKubeconfig)), context, files.join(', '));
+  if (named.length > 0) throw new Error(`the kubeconfig ${named.join(', ')} does not exist`);
+  const own = inClusterSettings();
+  if (!own) throw new Error(`no kubeconfig: KUBECONFIG is not set, ${usual} does not exist, and this is not a pod`);
+  if (context && context !== own.context) throw new Error(`no context "${context}": this pod has no kubeconfig`);
+  return own;
+}
+
+function inClusterSettings(): Settings | undefined {
+  const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port = '443' } = process.env;
+  if (!host) return undefined;
+  return {
+    context: 'in-cluster',
+    server: `https://${isIPv6(host) ? `[${host}]` : host}:${port}`,
+    cluster: { 'certificate-authority': `${SERVICE_ACCOUNT}/ca.crt` },
+    user: { tokenFile: `${SERVICE_ACCOUNT}/token` },
+  };
+}
+
+async function readKubeconfig(file: string): Promise<KubeconfigFile> {
+  const bytes = await readFile(file).catch((error: unknown) => {
+    throw new Error(`cannot read the kubeconfig ${file}: ${messageOf(error)}`);
+  });
+  // PowerShell's `>` writes UTF-16, which kubectl reads.
+  const encoding = { fffe: 'utf-16le', feff: 'utf-16be' }[bytes.toString('hex', 0, 2)];
+  const document = parseDocument(new TextDecoder(encoding).decode(bytes), { merge: true, logLevel: 'silent' });
+  const [fault] = document.errors;
+  if (fault) throw new Error(`the kubeconfig ${file} is not valid YAML at line ${fault.linePos?.[0].line ?? 1}`);
+  const parsed = fileSchema(path.dirname(file)).safeParse(document.toJS() ?? {});
+  if (parsed.success) return parsed.data;
+  const faults = parsed.error.issues.map((issue) => `${issue.path.join('.') || 'its top level'}: ${issue.message}`);
+  throw new Error(`the kubeconfig ${file} is malformed at ${faults.join('; ')}`);
+}
+
+/** As in kubectl, the first file that sets a value or uses a name wins. */
+function chooseContext(files: KubeconfigFile[], wanted: string | undefined, where: string): Settings {
+  const contexts = files.flatMap((file) => file.contexts ?? []);
+  const context = [wanted, ...files.map((file) => file['current-context'])].find(Boolean);
+  const chosen = contexts.find((entry) => entry.name === context);
+  if (!chosen) {
+    const problem = context ? `has no context "${context}"` : 'has no current context; choose one with --context';
+    const known = contexts.map((entry) => entry.name).join(', ') || 'none';
+    throw new Error(`the kubeconfig ${where} ${problem} (it has: ${known})`);
+  }
+  const { cluster: clusterName, user: userName } = chosen.context;
+  const cluster = files.flatMap((file) => file.clusters ?? []).find((entry) => entry.name === clusterName)?.cluster;
+  const user = files.flatMap((file) => file.users ?? []).find((entry) => entry.name === userName);
+  if (!cluster?.server) throw new Error(`the kubeconfig ${where} has no server for the cluster "${clusterName}"`);
+  if (userName && !user) throw new Error(`the kubeconfig ${where} has no user "${userName}"`);
+  return { context: chosen.name, server: serverAddress(cluster.server, where), cluster, user: user?.user ?? {} };
+}
+
+/** Keeps a path, which gateways such as Rancher use, and drops any password. */
+function serverAddress(server: string, where: string): string {
+  const url = URL.parse(server.includes('://') ? server : `https://${server}`);
+  if (!url || !/^https?:$/.test(url.protocol)) throw new Error(`the server in the kubeconfig ${where} is not a URL`);
+  return url.origin + url.pathname.replace(/\/+$/, '');
+}

@@ -1,0 +1,160 @@
+import http, { type IncomingMessage } from 'node:http';
+import https from 'node:https';
+import { isDeepStrictEqual } from 'node:util';
+import { formatDuration } from '../../support/duration.ts';
+import { messageOf } from '../../support/errors.ts';
+import { isKubeError, KubeError } from '../errors.ts';
+import { Credentials, type Access } from './credentials.ts';
+import type { ConnectOptions, Settings } from './kubeconfig.ts';
+import { proxyAgent } from './plugins.ts';
+
+/** The API server gives up on a request after 60 seconds, and its own answer says more than our timeout. */
+const DEADLINE_MS = 65_000;
+const CONNECT_DEADLINE_MS = 10_000;
+/** Idle connections are closed before the API server (90 s) or a usual load balancer (60 s) would close them. */
+const POOL = { keepAlive: true, keepAliveMsecs: 30_000, timeout: 45_000 };
+
+export interface HttpRequest {
+  method: 'GET' | 'POST' | 'PATCH' | 'DELETE';
+  path: string;
+  body?: string | undefined;
+  contentType?: string | undefined;
+  signal?: AbortSignal | undefined;
+  deadlineMs?: number | undefined;
+  /** Hand over the body of a 200 unread. The deadline and the signal then no longer apply to it. */
+  stream?: boolean | undefined;
+}
+
+export interface HttpAnswer {
+  status: number;
+  response: IncomingMessage;
+  text: string;
+}
+
+async function readText(response: IncomingMessage): Promise<string> {
+  const chunks: Buffer[] = [];
+  for await (const chunk of response) chunks.push(chunk as Buffer);
+  return Buffer.concat(chunks).toString();
+}
+
+/** Authenticated HTTP/1.1 to one API server, over kept connections. An abort rejects with the signal's reason. */
+export class Transport {
+  readonly #credentials: Credentials;
+  readonly #underWay = new Set<AbortController>();
+  #agent: Promise<http.Agent> | undefined;
+  #closed = false;
+
+  constructor(options: ConnectOptions) {
+    this.#credentials = new Credentials(options);
+  }
+
+  settings(): Promise<Settings> {
+    return this.#credentials.settings();
+  }
+
+  async send(request: HttpRequest): Promise<HttpAnswer> {
+    const { signal, deadlineMs = DEADLINE_MS } = request;
+    const settings = await this.settings();
+    signal?.throwIfAborted();
+    const stop = new AbortController();
+    const giveUp = (): void => {
+      stop.abort(new Error(`no answer within ${formatDuration(deadlineMs)}`));
+    };
+    const timer = setTimeout(giveUp, deadlineMs);
+    signal?.addEventListener('abort', giveUp);
+    this.#underWay.add(stop);
+    try {
+      if (this.#closed) throw new Error('the connection was closed');
+      return await this.#authenticated(settings, { ...request, signal: stop.signal });
+    } catch (error) {
+      signal?.throwIfAborted();
+      if (isKubeError(error)) throw error;
+      this.#credentials.expire();
+      const why = messageOf(stop.signal.reason ?? error);
+      throw new KubeError('Unreachable', `cannot reach the API server at ${settings.server}: ${why}`);
+    } finally {
+      clearTimeout(timer);
+      signal?.removeEventListener('abort', giveUp);
+      this.#underWay.delete(stop);
+    }
+  }
+
+  close(): void {
+    this.#closed = true;
+    for (const stop of this.#underWay) stop.abort(new Error('the connection was closed'));
+    this.#agent?.then(
+      (agent) => {
+        agent.destroy();
+      },
+      () => undefined,
+    );
+  }
+
+  /** A 401 means that nothing was done, so any request may be sent again with a newer credential. */
+  async #authenticated(settings: Settings, request: HttpRequest & { signal: AbortSignal }): Promise<HttpAnswer> {
+    const access = await this.#access(request.signal);
+    const answer = await this.#exchange(settings, access, request);
+    if (answer.status !== 401) return answer;
+    this.#credentials.forget();
+    const renewed = await this.#access(request.signal);
+    return isDeepStrictEqual(renewed, access) ? answer : this.#exchange(settings, renewed, request);
+  }
+
+  /** A plugin may wait for ever, for a person or for a server of its own. */
+  async #access(signal: AbortSignal): Promise<Access> {
+    signal.throwIfAborted();
+    const { promise: givenUp, resolve } = Promise.withResolvers<undefined>();
+    signal.onabort = () => {
+      resolve(undefined);
+    };
+    const access = await Promise.race([this.#credentials.access(), givenUp]);
+    if (access) return access;
+    if (!this.#closed) this.#credentials.forget();
+    throw new KubeError('Unauthorized', 'the credential plugin did not answer in time; does it wait for a login?');
+  }
+
+  #agentFor({ server, cluster: { 'proxy-url': proxy } }: Settings): Promise<http.Agent> {
+    const { Agent } = server.startsWith('http:') ? http : https;
+    return (this.#agent ??= proxy ? proxyAgent(server, proxy) : Promise.resolve(new Agent(POOL)));
+  }
+
+  async #exchange(settings: Settings, access: Access, request: HttpRequest): Promise<HttpAnswer> {
+    const response = await this.#open(settings, access, request);
+    const status = response.statusCode ?? 0;
+    return { status, response, text: request.stream && status === 200 ? '' : await readText(response) };
+  }
+
+  async #open(settings: Settings, access: Access, request: HttpRequest): Promise<IncomingMessage> {
+    const { method, body, signal, contentType = 'application/json' } = request;
+    const headers = {
+      ...access.headers,
+      Accept: 'application/json',
+      'User-Agent': 'onkube',
+      ...(body !== undefined && { 'Content-Type': contentType, 'Content-Length': Buffer.byteLength(body) }),
+    };
+    const options = { ...access.tls, agent: await this.#agentFor(settings), method, headers, signal };
+    const outgoing = (settings.server.startsWith('http:') ? http : https).request(
+      settings.server + request.path,
+      options,
+    );
+    limitConnecting(outgoing);
+    try {
+      return await new Promise((resolve, reject) => outgoing.on('response', resolve).on('error', reject).end(body));
+    } catch (error) {
+      // The server may close a kept connection just as it is used. Only a read is sure to be harmless twice.
+      if (method !== 'GET' || !outgoing.reusedSocket || signal?.aborted) throw error;
+      return this.#open(settings, access, request);
+    }
+  }
+}
+
+/** An address that drops packets should not cost a whole deadline. */
+function limitConnecting(outgoing: http.ClientRequest): void {
+  outgoing.once('socket', (socket) => {
+    if (!socket.connecting) return;
+    const timer = setTimeout(() => {
+      if (socket.connecting) outgoing.destroy(new Error(`no connection within ${formatDuration(CONNECT_DEADLINE_MS)}`));
+    }, CONNECT_DEADLINE_MS);
+    timer.unref();
+  });
+}

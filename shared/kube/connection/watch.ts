@@ -1,0 +1,76 @@
+import type { IncomingMessage } from 'node:http';
+import { messageOf } from '../../support/errors.ts';
+import type { WatchEvent, WatchOptions } from '../cluster.ts';
+import { KubeError } from '../errors.ts';
+import type { Kind, Selection } from '../objects.ts';
+import { doing, type Api } from './api.ts';
+import { failureOf } from './failures.ts';
+import { WatchDecoder } from './watch-decoder.ts';
+
+/** As in client-go, the server ends a watch after five to ten minutes, so that watchers spread over its replicas. */
+const SHORTEST_WATCH_SECONDS = 300;
+
+export async function* watch(api: Api, query: Kind & Selection, options: WatchOptions): AsyncGenerator<WatchEvent[]> {
+  const { apiVersion, kind, namespace, labelSelector, fieldSelector } = query;
+  const { resourceVersion, idleTimeoutMs, signal } = options;
+  const address = { apiVersion, kind, namespace };
+  const what = doing('watch', address);
+  const timeoutSeconds = Math.round(SHORTEST_WATCH_SECONDS * (1 + Math.random()));
+  const response = await api.stream({
+    verb: 'watch',
+    address,
+    query: { watch: true, allowWatchBookmarks: true, resourceVersion, labelSelector, fieldSelector, timeoutSeconds },
+    deadlineMs: idleTimeoutMs,
+    signal,
+  });
+  const reader = new ChunkReader(response, what);
+  const decoder = new WatchDecoder();
+  signal.addEventListener('abort', reader.stop);
+  try {
+    yield [];
+    while (!signal.aborted) {
+      const chunk = await reader.next(idleTimeoutMs);
+      if (!chunk) return;
+      const { events, fault } = decoder.push(chunk);
+      if (events.length > 0) yield events;
+      if (!fault) continue;
+      if ('status' in fault) throw failureOf(what, { body: fault.status });
+      throw new KubeError('ServerError', `${what}: the stream held ${fault.garbage}`);
+    }
+  } finally {
+    signal.removeEventListener('abort', reader.stop);
+    reader.stop();
+  }
+}
+
+/** Reads only when asked, so a slow reader fills the socket's buffer and holds the server back. */
+class ChunkReader {
+  readonly #response: IncomingMessage;
+  readonly #chunks: AsyncIterator<Buffer, undefined>;
+  readonly #what: string;
+  #stopped = false;
+
+  constructor(response: IncomingMessage, what: string) {
+    this.#response = response;
+    this.#chunks = response[Symbol.asyncIterator]();
+    this.#what = what;
+  }
+
+  readonly stop = (): void => {
+    this.#stopped = true;
+    this.#response.destroy();
+  };
+
+  /** All that has arrived, or undefined once the stream has ended, been stopped or stayed silent. */
+  async next(idleTimeoutMs: number): Promise<Buffer | undefined> {
+    const timer = setTimeout(this.stop, idleTimeoutMs);
+    try {
+      return (await this.#chunks.next()).value;
+    } catch (error) {
+      if (this.#stopped) return undefined;
+      throw new KubeError('Unreachable', `${this.#what}: the connection broke: ${messageOf(error)}`);
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+}

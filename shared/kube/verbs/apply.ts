@@ -1,0 +1,85 @@
+import { randomUUID } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
+import { doing, type Call } from '../connection/api.ts';
+import { hasName } from '../connection/list.ts';
+import { isKubeError, KubeError } from '../errors.ts';
+import type { Written } from '../kube.ts';
+import type { AnyObject, Manifest } from '../objects.ts';
+import { refOf } from '../references.ts';
+import { withoutServerFields } from './diff.ts';
+import { asJson } from './merge-patch.ts';
+import { isAlreadyApplied } from './ownership.ts';
+import { isSecret, withEncodedData } from './secret-values.ts';
+import { tidy, type Session } from './session.ts';
+
+/** A manifest may be a copy of a stored object, even of another one, so all that the server put there is dropped. */
+function prepared(verb: string, manifest: Manifest): Manifest {
+  if (!hasName(manifest))
+    throw new KubeError('Invalid', `${verb}: a manifest needs apiVersion, kind and metadata.name`);
+  const copy = withoutServerFields<Manifest>(asJson(manifest));
+  delete copy.metadata.deletionTimestamp;
+  delete copy.metadata.deletionGracePeriodSeconds;
+  return isSecret(copy) ? withEncodedData(copy, doing(verb, refOf(copy))) : copy;
+}
+
+/** Sends a write that makes the object. The server cannot rehearse one whose namespace or CRD was only rehearsed. */
+async function bringAbout(session: Session, call: Call, manifest: Manifest): Promise<Written> {
+  let object: AnyObject;
+  let created = true;
+  try {
+    const { status, body } = await session.send(call);
+    object = tidy(body as AnyObject);
+    created = status === 201;
+  } catch (error) {
+    if (!session.rehearsal?.explains(error, call.address)) throw error;
+    object = { ...manifest, metadata: { ...manifest.metadata, uid: randomUUID(), resourceVersion: '' } };
+  }
+  session.rehearsal?.remember(object);
+  await session.report(created ? 'create' : 'update', refOf(object), { after: object });
+  return { action: created ? 'created' : 'configured', object };
+}
+
+export async function create(session: Session, input: Manifest): Promise<Written> {
+  const manifest = prepared('create', input);
+  const address = refOf(manifest);
+  const existing = await session.read(address);
+  if (existing) return { action: 'unchanged', object: tidy(existing) };
+  const query = { fieldManager: session.options.fieldManager, fieldValidation: 'Strict' };
+  try {
+    return await bringAbout(session, { verb: 'create', address, query, body: manifest }, manifest);
+  } catch (error) {
+    const winner = isKubeError(error, 'AlreadyExists') && (await session.read(address));
+    if (!winner) throw error;
+    return { action: 'unchanged', object: tidy(winner) };
+  }
+}
+
+const sameContent = (a: AnyObject, b: AnyObject): boolean =>
+  isDeepStrictEqual(withoutServerFields(a), withoutServerFields(b));
+
+/** The server's own account of what the apply would do, and the object that it started from. */
+async function preview(session: Session, call: Call, live: AnyObject): Promise<[AnyObject, AnyObject]> {
+  const after = (await session.send({ ...call, query: { ...call.query, dryRun: 'All' } }, live)).body as AnyObject;
+  if (after.metadata.resourceVersion === live.metadata.resourceVersion) return [live, after];
+  // Somebody wrote in between, and their change must not be taken for ours.
+  return [(await session.read(call.address)) ?? live, after];
+}
+
+export async function apply(session: Session, input: Manifest, fieldManager: string): Promise<Written> {
+  const manifest = prepared('apply', input);
+  const address = refOf(manifest);
+  const live = await session.read(address);
+  const query = { fieldManager, force: true };
+  const call: Call = { verb: 'apply', address, query, body: manifest, contentType: 'application/apply-patch+yaml' };
+  if (!live) return bringAbout(session, call, manifest);
+
+  // The server ignores a status that has an endpoint of its own.
+  if ((await session.resource(address)).subresources.includes('status')) delete manifest.status;
+  if (isAlreadyApplied(manifest, live, fieldManager)) return { action: 'unchanged', object: tidy(live) };
+  const [before, expected] = await preview(session, call, live);
+  if (sameContent(before, expected)) return { action: 'unchanged', object: tidy(before) };
+
+  const after = session.options.dryRun ? expected : ((await session.send(call, live)).body as AnyObject);
+  await session.report('update', refOf(after), { before, after });
+  return { action: after.metadata.uid === before.metadata.uid ? 'configured' : 'created', object: tidy(after) };
+}

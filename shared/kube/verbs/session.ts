@@ -1,0 +1,86 @@
+import { backoffMs, pause } from '../../support/waiting.ts';
+import type { KubeOptions } from '../cluster.ts';
+import type { Answer, Api, Call } from '../connection/api.ts';
+import type { Address, Resource } from '../connection/paths.ts';
+import { isKubeError } from '../errors.ts';
+import type { Write } from '../kube.ts';
+import type { AnyObject, Kind, Manifest, ObjectRef } from '../objects.ts';
+import { refOf } from '../references.ts';
+import { diffOf } from './diff.ts';
+import type { Rehearsal } from './rehearsal.ts';
+import { isSecret, maskOf, secretValues } from './secret-values.ts';
+
+/** A throttled call waits this often and this long at most. After that, the run's own retry is the better place. */
+const THROTTLE = { retries: 3, firstMs: 250, longestMs: 3000 };
+
+/** Callers never see `managedFields`: it is often half of the object. */
+export function tidy(object: AnyObject): AnyObject {
+  const { managedFields: _dropped, ...metadata } = object.metadata;
+  return { ...object, metadata };
+}
+
+/** What the verbs of one `kube` share. Every request passes here, so none escapes an abort or a dry run. */
+export class Session {
+  readonly options: KubeOptions;
+  /** Present in a dry run. */
+  readonly rehearsal: Rehearsal | undefined;
+  readonly #api: Api;
+
+  constructor(api: Api, options: KubeOptions, rehearsal: Rehearsal | undefined) {
+    this.#api = api;
+    this.options = options;
+    this.rehearsal = rehearsal;
+  }
+
+  resource(kind: Kind, fresh = false): Promise<Resource> {
+    return this.#api.resource(kind, this.options.signal, fresh);
+  }
+
+  /** `live` is the object that a write changes, whose values the server might quote as well. */
+  async send(call: Call, live?: AnyObject): Promise<Answer> {
+    const { signal, dryRun } = this.options;
+    const reads = call.verb === 'get' || call.verb === 'list';
+    const query = dryRun && !reads ? { ...call.query, dryRun: 'All' } : call.query;
+    const mask = isSecret(call.address) ? maskOf(call.body, live) : undefined;
+    this.noteSecrets(call.address, call.body);
+    for (let failures = 1; ; failures++) {
+      try {
+        const answer = await this.#api.call({ ...call, query, mask, signal });
+        this.noteSecrets(call.address, answer.body);
+        return answer;
+      } catch (error) {
+        // A refused eviction is a budget's answer, which will not change within seconds.
+        if (!isKubeError(error, 'TooManyRequests') || call.verb === 'evict') throw error;
+        const waitMs = error.retryAfterMs ?? backoffMs(failures, THROTTLE.firstMs, THROTTLE.longestMs);
+        if (failures > THROTTLE.retries || waitMs > THROTTLE.longestMs) throw error;
+        await pause(waitMs, signal);
+      }
+    }
+  }
+
+  /** The object as stored, with its `managedFields`. */
+  async read(address: Address, subresource?: string): Promise<AnyObject | undefined> {
+    try {
+      return (await this.send({ verb: 'get', address, subresource })).body as AnyObject;
+    } catch (error) {
+      if (isKubeError(error, 'NotFound') || this.rehearsal?.explains(error, address)) return undefined;
+      throw error;
+    }
+  }
+
+  /** The very object that the reference means: a namesake with another UID counts as absent. */
+  async readTarget(ref: ObjectRef, subresource?: string): Promise<AnyObject | undefined> {
+    const live = await this.read(ref, subresource);
+    return ref.uid === undefined || live?.metadata.uid === ref.uid ? live : undefined;
+  }
+
+  noteSecrets(kind: Kind, body: unknown): void {
+    const { onSecret } = this.options;
+    if (onSecret && isSecret(kind)) for (const value of secretValues(body)) onSecret(value);
+  }
+
+  async report(verb: Write['verb'], target: ObjectRef, change: { before?: Manifest; after?: Manifest }): Promise<void> {
+    const { onWrite, dryRun = false } = this.options;
+    onWrite?.({ verb, target: refOf(target), dryRun, diff: await diffOf(change.before, change.after) });
+  }
+}
