@@ -14,6 +14,11 @@ export interface Guard {
   ifUnchanged?: boolean;
 }
 
+export interface Trial {
+  /** Only ask the server what it would do. Nothing is stored, and the call is not among the run's writes. */
+  dryRun?: boolean;
+}
+
 export interface DeleteOptions extends Guard {
   propagation?: 'Background' | 'Foreground' | 'Orphan';
   gracePeriodSeconds?: number;
@@ -45,17 +50,18 @@ export interface Kube {
   list<const K extends Kind>(query: K & Selection): Promise<ObjectOf<K>[]>;
 
   /** Server-side apply. Makes no write when nothing would change, and never deletes to get past an immutable field. */
-  apply(manifest: Manifest, options?: { fieldManager?: string }): Promise<Written>;
+  apply(manifest: Manifest, options?: Trial & { fieldManager?: string }): Promise<Written>;
 
   /** Creates the object unless one of that name exists, which is returned as `unchanged`. */
-  create(manifest: Manifest): Promise<Written>;
+  create(manifest: Manifest, options?: Trial): Promise<Written>;
 
-  patch(target: Target, patch: Patch, options?: Guard & { subresource?: 'status' | 'scale' }): Promise<Written>;
+  patch(target: Target, patch: Patch, options?: Guard & Trial & { subresource?: 'status' | 'scale' }): Promise<Written>;
 
   /**
    * Reads the object, asks `change` for a merge patch (or undefined for none) and writes it only if the object is
    * still as read, starting again otherwise. With `once`, the run's idempotency key is recorded on the object in the
-   * same write, so a repeat of the run changes nothing. Undefined if the object is gone.
+   * same write, so a repeat of the run changes nothing, and nor does a second such edit of the object in one run.
+   * Undefined if the object is gone.
    */
   edit<const K extends Kind>(
     target: K & Target,
@@ -91,6 +97,8 @@ export interface Kube {
 export interface Write {
   verb: 'create' | 'update' | 'delete' | 'evict' | 'status' | 'record';
   target: ObjectRef;
+  /** The version that a real create or update gave the object. */
+  resourceVersion?: string;
   dryRun: boolean;
   /** A unified diff of the object's YAML. */
   diff: string;

@@ -93,12 +93,20 @@ function lostRace(error: unknown): boolean {
   return error.reason === 'NotFound' || error.causes.some(({ field }) => field === 'metadata.uid');
 }
 
+/** Under `ifUnchanged` the server checks the version, so a patch that changes the object as given needs no read. */
+function asGiven(target: Target, amendment: Amendment): AnyObject | undefined {
+  if (!amendment.ifUnchanged || amendment.subresource === 'scale' || !('metadata' in target)) return undefined;
+  const given = { ...target };
+  return planned(refOf(target), given, amendment) && given;
+}
+
 /** Reads, plans and writes, starting again when another writer came between. Undefined if the object is gone. */
 export async function amend(session: Session, target: Target, amendment: Amendment): Promise<Written | undefined> {
   const ref = refOf(target);
   const version = guardedVersion('patch', target, amendment);
   for (let round = 1; ; round++) {
     const live =
+      (round === 1 ? asGiven(target, amendment) : undefined) ??
       (await session.readTarget(ref, amendment.subresource === 'scale' ? 'scale' : undefined)) ??
       session.rehearsal?.find(ref);
     if (!live) return undefined;

@@ -1,7 +1,7 @@
 import type { KubeOptions } from '../cluster.ts';
 import type { Api } from '../connection/api.ts';
 import { ignoring } from '../errors.ts';
-import type { Kube } from '../kube.ts';
+import type { Kube, Trial } from '../kube.ts';
 import { apply, create } from './apply.ts';
 import { remove } from './delete.ts';
 import { addFinalizer, amendExisting, edit, removeFinalizer, setCondition } from './edits.ts';
@@ -12,12 +12,14 @@ import { Session } from './session.ts';
 
 export function createKube(api: Api, options: KubeOptions, rehearsal: Rehearsal | undefined): Kube {
   const session = new Session(api, options, rehearsal);
+  const trial = new Session(api, { ...options, dryRun: true, onWrite: undefined }, rehearsal);
+  const sessionFor = (how?: Trial): Session => (how?.dryRun ? trial : session);
   return {
     get: (ref) => get(session, ref),
     list: (query) => list(session, query),
-    apply: (manifest, { fieldManager = options.fieldManager } = {}) => apply(session, manifest, fieldManager),
-    create: (manifest) => create(session, manifest),
-    patch: (target, patch, how) => amendExisting(session, target, { ...how, plan: () => patch }),
+    apply: (manifest, how) => apply(sessionFor(how), manifest, how?.fieldManager ?? options.fieldManager),
+    create: (manifest, how) => create(sessionFor(how), manifest),
+    patch: (target, patch, how) => amendExisting(sessionFor(how), target, { ...how, plan: () => patch }),
     edit: (target, change, how) => edit(session, target, (live) => change(typed(target, live)), how),
     delete: (target, how) => remove(session, 'delete', target, how),
     evict: (pod, how) => remove(session, 'evict', pod, how),

@@ -81,6 +81,9 @@ export class Session {
 
   async report(verb: Write['verb'], target: ObjectRef, change: { before?: Manifest; after?: Manifest }): Promise<void> {
     const { onWrite, dryRun = false } = this.options;
-    onWrite?.({ verb, target: refOf(target), dryRun, diff: await diffOf(change.before, change.after) });
+    if (!onWrite) return;
+    const resourceVersion = dryRun ? undefined : change.after?.metadata.resourceVersion;
+    const diff = await diffOf(change.before, change.after);
+    onWrite({ verb, target: refOf(target), ...(resourceVersion && { resourceVersion }), dryRun, diff });
   }
 }
