@@ -1,0 +1,73 @@
+// From the rendered and the observed objects to the writes that are due now.
+import { planRollout, type KubeObject, type RolloutPlan, type RolloutStep } from 'onkube';
+import type { Change } from '../changes.ts';
+import type { Cluster } from '../cluster.ts';
+import { isStatefulSet, titleOf } from '../kinds.ts';
+import type { Observed } from '../observe.ts';
+import type { Rendering } from '../render/render.ts';
+import type { Wanted } from '../render/wanted.ts';
+import { NODE_TYPES } from '../spec.ts';
+import { beginGrowth } from './growth.ts';
+import { changesFor } from './objects.ts';
+import { workloadChange, type Member } from './workloads.ts';
+
+/** A valid resource, what it asks for, and what there is. */
+export interface Situation {
+  cluster: Cluster;
+  rendering: Rendering;
+  observed: Observed;
+  members: Member[];
+}
+
+export interface Plan {
+  rollout: RolloutPlan<Member>;
+  due: Change[];
+  /** What waits for its turn. It is tried out with the rest, so that no roll starts which cannot end. */
+  deferred: Change[];
+}
+
+type Changes = Pick<Plan, 'due' | 'deferred'>;
+
+/** What is missing is always made. What exists changes together with the pods that use it. */
+function schedule(changes: Change[], hasTurn: boolean): Changes {
+  const isDue = (change: Change): boolean => hasTurn || 'create' in change;
+  return { due: changes.filter(isDue), deferred: changes.filter((change) => !isDue(change)) };
+}
+
+function changesOf({ owned }: Observed, objects: Wanted[]): Change[] {
+  const liveOf = ({ manifest }: Wanted): KubeObject | undefined => owned.get(titleOf(manifest));
+  return objects.flatMap((wanted) => changesFor(wanted, liveOf(wanted)));
+}
+
+function planGroup({ cluster, observed }: Situation, step: RolloutStep<Member>, mayGrow: boolean): Changes[] {
+  const { live, growth, rendered } = step.member;
+  const { config, services, claims, extras, group } = rendered;
+  const grow =
+    live && isStatefulSet(live) && growth.size > 0
+      ? beginGrowth(cluster.druid, live, { growth, claims: observed.claims, field: group.field })
+      : [];
+  const changes = [
+    ...changesOf(observed, [config, ...services, ...claims]),
+    ...(step.action === 'keep' ? [] : [workloadChange(step)]),
+    ...changesOf(observed, extras),
+  ];
+  // The volumes grow first, under the pods as they are. The rest of the update follows in the same turn.
+  return [schedule(grow, mayGrow), schedule(changes, step.action !== 'wait' && grow.length === 0)];
+}
+
+export function planDeploy(situation: Situation): Plan {
+  const { cluster, rendering, observed, members } = situation;
+  const tiers = NODE_TYPES.map((type) => members.filter(({ rendered }) => rendered.group.node.nodeType === type));
+  const rollout = planRollout(tiers, { ordered: cluster.spec.rollingDeploy });
+  const { steps } = rollout;
+
+  const growing = steps.find(({ action, member }) => action === 'update' && member.growth.size > 0);
+  // All tiers mount the one shared ConfigMap, so it changes as late as it can: with the first pods that need it.
+  const needed = steps.some(({ action }) => action === 'create' || action === 'update');
+  const common = schedule(
+    changesOf(observed, [rendering.common]),
+    needed || steps.every(({ action }) => action === 'keep'),
+  );
+  const parts = [common, ...steps.flatMap((step) => planGroup(situation, step, step === growing))];
+  return { rollout, due: parts.flatMap(({ due }) => due), deferred: parts.flatMap(({ deferred }) => deferred) };
+}

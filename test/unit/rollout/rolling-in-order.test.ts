@@ -1,0 +1,70 @@
+import { planRollout, ROLLOUT_ANNOTATION } from 'onkube';
+import { describe, expect, it } from 'vitest';
+
+/** `words` are any of: missing, outdated, unready, stale, zero, terminating, and a mark (new, updating, unmarked). */
+function member(name, words = '') {
+  const is = (word) => words.split(' ').includes(word);
+  if (is('missing')) return { name, live: undefined, upToDate: false };
+  const mark = ['new', 'updating'].find(is) ?? 'done';
+  const replicas = is('zero') ? 0 : 2;
+  const live = {
+    apiVersion: 'apps/v1',
+    kind: 'StatefulSet',
+    metadata: {
+      name,
+      generation: 7,
+      annotations: is('unmarked') ? {} : { [ROLLOUT_ANNOTATION]: mark },
+      deletionTimestamp: is('terminating') ? '2030-01-01T00:00:00Z' : undefined,
+    },
+    spec: { replicas },
+    status: {
+      observedGeneration: is('stale') ? 6 : 7,
+      replicas,
+      updatedReplicas: replicas,
+      readyReplicas: is('unready') ? 0 : replicas,
+    },
+  };
+  return { name, live, upToDate: !is('outdated') };
+}
+
+const plan = ([a, b, c], options?) => planRollout([[member('b', b), member('a', a)], [member('c', c)]], options);
+
+describe('a rollout of the tiers [a, b] and [c]', () => {
+  it.each([
+    ['creates all that are missing', ['missing', 'missing', 'missing'], 'create create create', undefined],
+    ['creates behind an unready one', ['unready', '', 'missing'], 'keep keep create', undefined],
+    ['updates all that never came up', Array(3).fill('new unready outdated'), 'update update update', undefined],
+    ['does not wait for one that never came up', ['new unready', 'outdated', 'outdated'], 'keep update wait', 'b'],
+    ['starts from zero in parallel', Array(3).fill('zero outdated'), 'update update update', undefined],
+    ['updates the first by name', Array(3).fill('outdated'), 'update wait wait', 'a'],
+    ['counts a new one that is ready as in service', Array(3).fill('new outdated'), 'update wait wait', 'a'],
+    ["counts somebody else's as in service", Array(3).fill('unmarked unready outdated'), 'update wait wait', 'a'],
+    ['waits for an unready one', ['updating unready', 'outdated', 'outdated'], 'keep wait wait', 'a'],
+    ['does not trust a stale status', ['updating stale', 'outdated', 'outdated'], 'keep wait wait', 'a'],
+    ['goes on once it is rolled out', ['updating', 'outdated', 'outdated'], 'keep update wait', 'b'],
+    ['waits for the last one too', ['', '', 'updating unready'], 'keep keep keep', 'c'],
+    ['corrects a broken one', ['updating unready outdated', 'outdated', 'outdated'], 'update wait wait', 'a'],
+    ['waits for an earlier one that is down', ['unready', '', 'outdated'], 'keep keep wait', 'a'],
+    ['does not wait for a later one that is down', ['outdated', '', 'unready'], 'update keep keep', 'a'],
+    ['lets a later one finish rolling', ['outdated', '', 'updating unready'], 'wait keep keep', 'c'],
+    ['never rolls two of a tier', ['outdated', 'updating unready outdated', 'outdated'], 'wait update wait', 'b'],
+    ['keeps tier order for a newer spec', ['outdated', '', 'updating unready outdated'], 'update keep wait', 'a'],
+    ['writes nothing to one that is going', ['terminating outdated', 'outdated', ''], 'wait wait keep', 'a'],
+    ['is no roll when a pod merely fails', ['unready', '', ''], 'keep keep keep', undefined],
+  ])('%s', (_, states, actions, waitsFor) => {
+    const { steps, waitingFor } = plan(states);
+    expect(steps.map(({ action }) => action).join(' ')).toBe(actions);
+    expect(waitingFor?.member.name).toBe(waitsFor);
+  });
+
+  it('updates all at once when it is not ordered', () => {
+    const { steps } = plan(['updating unready', 'outdated', 'outdated'], { ordered: false });
+    expect(steps.map(({ action }) => action)).toEqual(['keep', 'update', 'update']);
+  });
+
+  it('marks how far each has come', () => {
+    const marks = (states) => plan(states).steps.map(({ mark }) => mark);
+    expect(marks(['new', 'outdated', 'missing'])).toEqual(['done', 'updating', 'new']);
+    expect(marks(['new zero', 'zero outdated', ''])).toEqual([undefined, 'new', undefined]);
+  });
+});
