@@ -26,6 +26,10 @@ export default {
     };
     const claims = () => kube.list({ ...CLAIM, namespace: NAMESPACE });
     const showClaims = () => get('pvc', '-o', 'custom-columns=CLAIM:.metadata.name,STATUS:.status.phase');
+    const canaryIsStuck = async (): Promise<boolean> => {
+      const [pod] = await kube.list({ apiVersion: 'v1', kind: 'Pod', namespace: NAMESPACE, labelSelector: 'mon=d' });
+      return pod?.status?.conditions?.some(({ reason }) => reason === 'Unschedulable') ?? false;
+    };
 
     stage.say('Rook runs three monitors on three nodes, each with a claim.');
     await controlPlane.createNamespace(NAMESPACE);
@@ -38,6 +42,7 @@ export default {
     for (const step of failoverWithoutNode(rook)) {
       await step.play();
       stage.say(`${step.says.replace(/^monitor/, 'Monitor')}.`);
+      if (await kube.get(rook.canary('d'))) await stage.until('the scheduler finds no place for it', canaryIsStuck);
     }
     await showClaims();
 

@@ -35,13 +35,13 @@ async function follow(rook: ScriptedRook, steps: Step[]) {
     await step.play();
     const again = new Set<Envelope>();
     for (const event of doubledAndShuffled([...waiting, ...(await changes())], ++seed)) {
-      for (const { outcome, emitted } of await deliver(event)) {
-        expect(outcome.type, JSON.stringify(outcome)).toMatch(/done|later/);
-        if (outcome.type === 'later') again.add(event);
-        for (const { id, type, data } of emitted) {
-          expect(type).toBe(EventType.failoverCompleted);
-          reports.set(id, { after: step.says, data });
-        }
+      const [run] = await deliver(event);
+      if (!run) continue;
+      expect(run.outcome.type, JSON.stringify(run.outcome)).toMatch(/done|later/);
+      if (run.outcome.type === 'later') again.add(event);
+      for (const { id, type, data } of run.emitted) {
+        expect(type).toBe(EventType.failoverCompleted);
+        reports.set(id, { after: step.says, data });
       }
     }
     waiting = [...again];
@@ -139,6 +139,16 @@ describe('nothing is reported', () => {
       () => rook.scale('b', 1),
       () => rook.kube.delete(rook.daemon('c')),
       () => rook.startDaemon('c'),
+    );
+    expect(await follow(rook, steps)).toEqual(NOTHING);
+  });
+
+  it('when the count is raised', async () => {
+    const rook = await installed();
+    await rook.kube.patch(rook.cluster, { spec: { mon: { count: 5 } } });
+    const steps = inSteps(
+      ...['d', 'e'].flatMap((id) => [() => rook.createCanary(id), () => rook.kube.delete(rook.canary(id))]),
+      ...['d', 'e'].flatMap((id) => [() => rook.startDaemon(id), () => rook.saveMembers([...rook.members, id])]),
     );
     expect(await follow(rook, steps)).toEqual(NOTHING);
   });
