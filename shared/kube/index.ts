@@ -5,3 +5,4 @@ export type { AnyObject, Kind, KubeObject, Manifest, ObjectOf, ObjectRef, Target
 export { readiness, type Readiness } from './readiness.ts';
 export { controllerOf, describeObject, ownerReference, refOf, type OwnerReference } from './references.ts';
 export { labelSelector, matchesSelector, type LabelSelector } from './selectors.ts';
+export * as nodes from './nodes/index.ts';

@@ -14,19 +14,22 @@ export type LabelSelector =
   | { matchLabels?: Record<string, string> | undefined; matchExpressions?: Requirement[] | undefined };
 
 const NAME = '[A-Za-z0-9](?:[\\w.-]{0,61}[A-Za-z0-9])?';
-const KEY = new RegExp(`^(?:[a-z0-9][a-z0-9.-]{0,252}/)?${NAME}$`);
-const VALUE = new RegExp(`^(?:${NAME})?$`);
+export const LABEL_KEY = new RegExp(`^(?:[a-z0-9][a-z0-9.-]{0,252}/)?${NAME}$`);
+export const LABEL_VALUE = new RegExp(`^(?:${NAME})?$`);
 
 function checked(text: unknown, pattern: RegExp): string {
   if (typeof text === 'string' && pattern.test(text)) return text;
-  throw new KubeError('Invalid', `${JSON.stringify(text)} is not a valid label ${pattern === KEY ? 'key' : 'value'}`);
+  throw new KubeError(
+    'Invalid',
+    `${JSON.stringify(text)} is not a valid label ${pattern === LABEL_KEY ? 'key' : 'value'}`,
+  );
 }
 
 function requirementsOf(selector: LabelSelector): Requirement[] {
   const equal = ([key, value]: [string, unknown]): Requirement => ({
     key,
     operator: 'In',
-    values: [checked(value, VALUE)],
+    values: [checked(value, LABEL_VALUE)],
   });
   return Object.entries(selector).flatMap(([key, value]: [string, unknown]) => {
     const structured = (key === 'matchLabels' || key === 'matchExpressions') && typeof value !== 'string';
@@ -42,8 +45,8 @@ function badRequirement({ key, operator }: Requirement): KubeError {
 
 function spell(requirement: Requirement): string {
   const { operator } = requirement;
-  const key = checked(requirement.key, KEY);
-  const values = (requirement.values ?? []).map((value) => checked(value, VALUE));
+  const key = checked(requirement.key, LABEL_KEY);
+  const values = (requirement.values ?? []).map((value) => checked(value, LABEL_VALUE));
   if (operator === 'Exists') return key;
   if (operator === 'DoesNotExist') return `!${key}`;
   if (values.length === 0 || (operator !== 'In' && operator !== 'NotIn')) throw badRequirement(requirement);

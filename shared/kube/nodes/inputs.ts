@@ -1,0 +1,14 @@
+import { z } from 'zod';
+import { LABEL_KEY, LABEL_VALUE } from '../selectors.ts';
+import { NODE_NAME } from './drain.ts';
+import { MAINTENANCE_TAINT } from './own-pods.ts';
+
+/** The input of a step that works on one node. */
+export const nodeInput = z.strictObject({ node: z.string().regex(NODE_NAME, "must be a node's name") });
+
+/** NoSchedule is the default because NoExecute evicts pods past their disruption budgets. */
+export const taintInput = nodeInput.extend({
+  key: z.string().regex(LABEL_KEY, 'must be a taint key, such as example.com/repair').default(MAINTENANCE_TAINT),
+  value: z.string().regex(LABEL_VALUE, 'must be a label value').optional(),
+  effect: z.enum(['NoSchedule', 'PreferNoSchedule', 'NoExecute']).default('NoSchedule'),
+});
