@@ -1,5 +1,6 @@
+import { crd as clusterConfigurationCrd } from '../../functions/config-update/crd.ts';
 import type { Manifest } from '../../shared/kube/objects.ts';
 import { operationCrd } from '../../shared/operations/crd.ts';
 
 /** Every CRD of onkube's own: the Operation's, and each `functions/<name>/crd.ts`. */
-export const ownCrds: Manifest[] = [operationCrd];
+export const ownCrds: Manifest[] = [operationCrd, clusterConfigurationCrd];

@@ -1,27 +1,31 @@
 // Whether an Operation may start. serverless.yaml decides; the Operation can only ask for more care.
 import type { Service, ServiceFunction } from '../service/service.ts';
 import { faultOf } from './check-plan.ts';
-import { composedPlanOf } from './composed.ts';
 import { FUNCTION_LABEL, type Operation } from './operation.ts';
-import { functionsOf } from './plan.ts';
+import { functionsOf, type Plan } from './plan.ts';
 import type { Draft } from './store.ts';
 import { expansionOf } from './tracks.ts';
 import { fail, setPhase, timeAt } from './transitions.ts';
 
 /** How long a function gets, after creating an Operation, to record in its status that it did. */
-const VOUCHING_MS = 10_000;
+const VOUCHING_MS = 5000;
 
 export const isStep = (fn: ServiceFunction): boolean => fn.triggers.some(({ type }) => type === 'step');
 
+export const composedPlanOf = ({ target }: ServiceFunction): Plan | undefined =>
+  target.type === 'handler' && 'steps' in target.origin ? target.origin.steps : undefined;
+
 /** What a function declares about the Operations that it starts. */
-function policyOf({ target }: ServiceFunction, service: Service): { approval: boolean; calls: string[] } {
-  if (target.type !== 'handler') return { approval: false, calls: [] };
-  const { definition, config } = target;
-  const approval =
-    typeof definition.approval === 'function' ? definition.approval(config, service) : definition.approval;
-  const builtInSteps = typeof definition.steps === 'function' ? definition.steps(config, service) : definition.steps;
-  const plan = composedPlanOf(definition);
-  return { approval: approval === 'required', calls: plan ? functionsOf(plan) : Object.keys(builtInSteps ?? {}) };
+function policyOf(fn: ServiceFunction, service: Service): { approval: boolean; calls: string[] } {
+  const plan = composedPlanOf(fn);
+  if (plan) return { approval: fn.approval === 'required', calls: functionsOf(plan) };
+  if (fn.target.type !== 'handler') return { approval: false, calls: [] };
+  const { definition, config } = fn.target;
+  const { approval, steps = {} } = definition;
+  return {
+    approval: (typeof approval === 'function' ? approval(config, service) : approval) === 'required',
+    calls: Object.keys(typeof steps === 'function' ? steps(config, service) : steps),
+  };
 }
 
 /** Why a function cannot be called as a step, or undefined if it can. */
@@ -44,7 +48,8 @@ function whyApproval({ spec, status }: Operation, service: Service): string | un
   // Else anyone who can create Operations could copy a guarded plan and leave the approval out.
   for (const fn of functions) {
     const policy = policyOf(fn, service);
-    const guarded = policy.approval ? calls.find((name) => policy.calls.includes(name)) : undefined;
+    const guards = policy.approval || fn.approval === 'required';
+    const guarded = guards ? calls.find((name) => policy.calls.includes(name)) : undefined;
     if (guarded !== undefined) return `it calls ${guarded}, for which ${fn.name} requires it`;
   }
   return undefined;

@@ -14,11 +14,6 @@ import { formulasOf } from './templates.ts';
 const SUBJECT_ANNOTATION = 'onkube.dev/subject';
 const SUBJECT_LABEL = 'onkube.dev/subject-uid';
 
-const plans = new WeakMap<FunctionDefinition, Plan>();
-
-/** The plan of a function that `composedFunction` made. */
-export const composedPlanOf = (definition: FunctionDefinition): Plan | undefined => plans.get(definition);
-
 /** The parts of a value that lie on these paths. */
 function pick(value: unknown, paths: string[][]): unknown {
   if (!isRecord(value) || paths.some((path) => path.length === 0)) return value;
@@ -46,8 +41,7 @@ async function underWay(plan: Plan, uid: string, context: Context): Promise<Oper
 
 /** The function for a `steps:` entry: each event starts an Operation. */
 export function composedFunction(plan: Plan, { namespace }: { namespace: string }): FunctionDefinition {
-  const definition = defineFunction({
-    approval: plan.approval ?? 'none',
+  return defineFunction({
     permissions: operationPermissions(namespace),
     async handle(event, context) {
       const frozen = planFor(plan, event as Envelope);
@@ -65,6 +59,4 @@ export function composedFunction(plan: Plan, { namespace }: { namespace: string 
       else context.log.warn(`this event has already started Operation ${name}, so nothing new is started`);
     },
   });
-  plans.set(definition, plan);
-  return definition;
 }

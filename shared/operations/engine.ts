@@ -11,8 +11,7 @@ import { isKubeError } from '../kube/errors.ts';
 import type { Permission } from '../service/inputs.ts';
 import type { Service, ServiceFunction } from '../service/service.ts';
 import { messageOf } from '../support/errors.ts';
-import { isStep } from './admission.ts';
-import { composedPlanOf } from './composed.ts';
+import { composedPlanOf, isStep } from './admission.ts';
 import { firstInLine } from './lock.ts';
 import { asOperation, getOperation, listOperations, OPERATION, PRUNED_LIST, type Operation } from './operation.ts';
 import { prune } from './prune.ts';
@@ -102,16 +101,13 @@ function enginePermissions(namespace: string): Permission[] {
   return rules.map((rule) => ({ ...rule, namespace }));
 }
 
-const isComposed = ({ target }: ServiceFunction): boolean =>
-  target.type === 'handler' && composedPlanOf(target.definition) !== undefined;
-
 /** The function to add to a service that has steps, or undefined if it has none. */
 export function operationEngine(
   service: Service,
   invoke: Invoker['invoke'],
   hooks: EngineHooks = {},
 ): ServiceFunction | undefined {
-  const involved = service.functions.filter((fn) => isStep(fn) || isComposed(fn));
+  const involved = service.functions.filter((fn) => isStep(fn) || composedPlanOf(fn) !== undefined);
   if (involved.length === 0) return undefined;
   return {
     name: ENGINE_NAME,
