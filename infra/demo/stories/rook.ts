@@ -59,7 +59,7 @@ export default {
     });
     await showClaims();
     stage.say('What pvc-cleanup said along the way:');
-    const decisions = service.logs.filter(({ fields }) => fields?.function === 'pvc-cleanup' && fields.reason);
+    const decisions = service.logs.filter(({ message }) => /^(keeping|deleted) /.test(message));
     stage.show([...new Set(decisions.map(({ message }) => message))].join('\n'));
   },
 } satisfies Story;

@@ -34,7 +34,7 @@ function opening(rook: ScriptedRook, { from = 'b', to = 'd', eviction }: Failove
     ),
     step(`Rook makes the claim ${nameOf(to)}`, () => rook.createClaim(to, claim)),
     step(`Rook starts a canary to find a node for monitor ${to}`, () => rook.createCanary(to)),
-    step('Rook deletes the canary', () => rook.kube.delete(rook.canary(to))),
+    step('Rook deletes the canary', () => rook.deleteCanary(to)),
   ];
 }
 

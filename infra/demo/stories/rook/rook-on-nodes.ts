@@ -31,6 +31,12 @@ export class RookOnNodes extends ScriptedRook {
     });
   }
 
+  /** As Rook does, it waits until the canary's pod has gone too. */
+  override async deleteCanary(id: string): Promise<void> {
+    await this.kube.delete(this.canary(id), { propagation: 'Foreground' });
+    await eventually(async () => !(await this.kube.get(this.canary(id))), { what: 'the canary to go' });
+  }
+
   override async setAvailable(id: string, available: boolean): Promise<void> {
     if (available) this.#ailing.delete(id);
     else this.#ailing.add(id);

@@ -115,6 +115,10 @@ export class ScriptedRook {
     await this.kube.create(monitorDeployment(this.cluster, id, { ...this.options, canary: true }));
   }
 
+  async deleteCanary(id: string): Promise<void> {
+    await this.kube.delete(this.canary(id));
+  }
+
   async startDaemon(id: string, { available = true, ...options }: MonitorOptions & { available?: boolean } = {}) {
     await this.kube.create(monitorDeployment(this.cluster, id, { ...this.options, ...options }));
     await this.setAvailable(id, available);
