@@ -24,3 +24,4 @@ export {
 export type { ClusterConfiguration, Status, Update } from './resource.ts';
 export { describeChange, FIELDS, reachesWorkers, specSchema, valueOf, type Field, type Spec } from './spec.ts';
 export { restartSettings, strategyRefusals, type RestartSettings } from './strategies.ts';
+export { DNS_SERVICE, serviceNames } from './services.ts';

@@ -1,0 +1,109 @@
+// The queue of updates in the status: how a request joins it, gets its turn and ends.
+import { canonicalJson, clusterConfig, isFinished, type Operation } from 'onkube';
+import { judge, type Rules } from './judge.ts';
+import { changedFields } from './merge.ts';
+
+type Status = clusterConfig.Status;
+type Update = clusterConfig.Update;
+const { currentUpdate, FIELDS, isOpen, withUpdate } = clusterConfig;
+
+const MOST_OPEN = 8;
+const MOST_ENDED = 10;
+
+/** Ample for whoever answers `config.updated` to have made a plan. */
+export const PLANNING_MS = 20_000;
+
+const refused = (refusals: string[]) => ({ phase: 'Refused', message: refusals.join('; ') }) as const;
+
+export const hasFollower = (status: Status): boolean => (status.updates ?? []).filter(isOpen).length > 1;
+
+export const isOverdue = (update: Update, now: number): boolean =>
+  update.phase === 'Accepted' && now - Date.parse(update.acceptedAt ?? '') > PLANNING_MS;
+
+/** Adds a request to the queue, unless it repeats the newest and that is still open. */
+export function enqueue(status: Status, request: { id: string; spec: unknown }, rules: Rules): Status {
+  const { updates = [], applied = {} } = status;
+  const add = (update: Omit<Update, 'id'>): Status => ({
+    ...status,
+    updates: [...updates, { id: request.id, ...update }],
+  });
+  const verdict = judge(applied, request.spec, rules);
+  if ('refusals' in verdict) return add(refused(verdict.refusals));
+
+  const newest = updates.at(-1);
+  const isComing = newest !== undefined && isOpen(newest) && newest.phase !== 'RollingBack';
+  if (isComing && canonicalJson(newest.spec) === canonicalJson(verdict.spec)) return status;
+  if (updates.filter(isOpen).length >= MOST_OPEN) return add(refused([`${MOST_OPEN} updates are waiting already`]));
+  return add({ phase: 'Waiting', message: 'waits for the update before it to end', spec: verdict.spec });
+}
+
+/** Gives the first waiting update its turn: compares it with what is applied by now. */
+export function takeTurn(status: Status, rules: Rules, taker: { namespace: string; now: number }): Status {
+  const update = currentUpdate(status);
+  if (update?.phase !== 'Waiting') return status;
+  const { applied: before = {}, unsettled: inherited = [] } = status;
+  const verdict = judge(before, update.spec, rules);
+  if ('refusals' in verdict) return takeTurn(withUpdate(status, update.id, refused(verdict.refusals)), rules, taker);
+
+  const { after } = verdict;
+  const differing = [...changedFields(before, after), ...inherited];
+  const fields = FIELDS.filter((field) => differing.includes(field));
+  if (fields.length === 0) {
+    const unchanged = { phase: 'Unchanged', message: 'no setting differs, so nothing restarts' } as const;
+    return takeTurn(withUpdate({ ...status, applied: after }, update.id, unchanged), rules, taker);
+  }
+  return withUpdate(status, update.id, {
+    phase: 'Accepted',
+    message: 'valid; waits for rolling-restart to plan it',
+    ...{ before, after, fields, inherited },
+    namespace: taker.namespace,
+    acceptedAt: new Date(taker.now).toISOString(),
+  });
+}
+
+function cancelled(status: Status, update: Update, operation: Operation | undefined): Status {
+  if (update.phase === 'Planned' && hasFollower(status) && !operation?.status?.admittedAt) {
+    return withUpdate(status, update.id, { phase: 'Replaced', message: 'a newer update came before it was approved' });
+  }
+  const uneven = status.unsettled?.length
+    ? `; nodes may differ in ${status.unsettled.join(', ')} until the next update`
+    : ' before any node restarted';
+  return withUpdate(status, update.id, { phase: 'Cancelled', message: `cancelled${uneven}` });
+}
+
+/** Ends the current update if its Operation has ended or is gone, or if nothing plans it and another waits. */
+export function settle(status: Status, operation: Operation | undefined, now: number): Status {
+  const update = currentUpdate(status);
+  if (update && isOverdue(update, now) && hasFollower(status)) {
+    return withUpdate(status, update.id, { phase: 'Replaced', message: 'a newer update came before it was planned' });
+  }
+  if (!update?.operation || (operation && !isFinished(operation.status))) return status;
+  switch (operation?.status?.phase) {
+    case 'Completed': {
+      const applied = { ...status, applied: update.after, unsettled: undefined };
+      return withUpdate(applied, update.id, { phase: 'Applied', message: 'in force on every node' });
+    }
+    case 'RolledBack': {
+      const restored = { ...status, unsettled: update.inherited };
+      return withUpdate(restored, update.id, { phase: 'RolledBack', message: 'the old configuration is back' });
+    }
+    default:
+      return cancelled(status, update, operation);
+  }
+}
+
+/** Drops old updates, and the configurations of all that can no longer be rolled back. */
+export function trimmed(status: Status): Status {
+  const updates = status.updates ?? [];
+  const ended = updates.filter((update) => !isOpen(update));
+  const undoable = ended.findLast((update) => update.activated);
+  const kept = updates.filter(
+    (update) => isOpen(update) || update === undoable || ended.slice(-MOST_ENDED).includes(update),
+  );
+  const trim = (update: Update): Update => {
+    const { id, phase, message, fields, operation } = update;
+    if (isOpen(update)) return update;
+    return update === undoable ? { ...update, spec: undefined } : { id, phase, message, fields, operation };
+  };
+  return { ...status, updates: kept.map(trim) };
+}

@@ -1,0 +1,20 @@
+// What a restart applies. It comes from the ClusterConfiguration's status alone, never from the step's input.
+import { clusterConfig, PermanentError } from 'onkube';
+import type { Change } from './strategies/strategy.ts';
+
+type Intent = Pick<Change, 'config' | 'fields'>;
+
+/** With `expected`, only that update will do: a plan must not go on with another configuration than its own. */
+export function intentOf(status: clusterConfig.Status | undefined, expected: string | undefined): Intent {
+  const current = clusterConfig.currentUpdate(status);
+  const update = current?.phase === 'Rolling' || current?.phase === 'RollingBack' ? current : undefined;
+  if (expected !== undefined && update?.id !== expected) {
+    throw new PermanentError(`the ClusterConfiguration is not rolling out update ${expected}; cancel this Operation`);
+  }
+  // Checked again here, because its values are about to be written into files on a node.
+  const stored = clusterConfig.specSchema.safeParse(
+    (update?.phase === 'Rolling' ? update.after : status?.applied) ?? {},
+  );
+  if (!stored.success) throw new PermanentError("the configuration in the ClusterConfiguration's status is not valid");
+  return { config: stored.data, fields: update?.fields ?? status?.unsettled ?? [] };
+}

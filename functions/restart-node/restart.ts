@@ -1,0 +1,94 @@
+// One look at a restart: start its Job, wait, fail or finish.
+import { clusterConfig, formatDuration, later, PermanentError, type Context, type Later } from 'onkube';
+import { FLANNEL, replaceFlannelPod } from './flannel.ts';
+import { endOf, JOB, recordOf, RESTART_LABEL, type Job, type Restart } from './job.ts';
+import { progressOf, type Progress } from './progress.ts';
+import { obstaclesTo, startJob } from './start.ts';
+import { STATE_FOLDER } from './strategies/shell.ts';
+
+type Run = Context<clusterConfig.RestartSettings>;
+
+export interface Request extends Restart {
+  update: string | undefined;
+  startedAt: Date;
+}
+
+const POLL = '1s';
+const MOST_WAIT_FOR_READY_MS = 120_000;
+/** Long enough to read its log, and for the step's result to have been recorded. */
+const JOB_LIFE_SECONDS = 24 * 3600;
+
+function byHand({ strategy }: clusterConfig.RestartSettings, { node, backup }: Restart): string {
+  const undo =
+    strategy === 'command'
+      ? 'undo what the command did'
+      : `run "sh ${STATE_FOLDER}/${backup}/undo.sh" (if it is absent, no file was changed), restart ${strategy === 'k3s' ? 'k3s' : 'the kubelet'}`;
+  return `If ${node} can no longer run a Job, log in to it as root, ${undo}, and then roll the Operation back`;
+}
+
+async function newestJob({ kube }: Run, { id, namespace }: Restart): Promise<Job | undefined> {
+  const jobs = await kube.list({ ...JOB, namespace, labelSelector: `${RESTART_LABEL}=${id}` });
+  return jobs.sort((a, b) => recordOf(a).round - recordOf(b).round).at(-1);
+}
+
+async function observe({ kube, config }: Run, node: clusterConfig.Node, job: Job): Promise<Progress> {
+  const { name } = node.metadata;
+  const [jobPods, { pods }, lease] = await Promise.all([
+    kube.list({
+      apiVersion: 'v1',
+      kind: 'Pod',
+      namespace: job.metadata.namespace,
+      labelSelector: `job-name=${job.metadata.name}`,
+    }),
+    clusterConfig.readControlPlane(kube),
+    kube.get({ apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', namespace: 'kube-node-lease', name }),
+  ]);
+  const { [FLANNEL]: oldFlannel, ...components } = recordOf(job).pods;
+  const own = pods.filter((pod) => pod.spec?.nodeName === name);
+  const seen = { node, job, jobPod: jobPods[0], pods: own, heartbeat: lease?.spec?.renewTime };
+  const progress = progressOf(seen, Object.keys(components), config);
+  if (progress.state !== 'back' || oldFlannel === undefined) return progress;
+  const replaced = await replaceFlannelPod(kube, config.flannel, name, oldFlannel);
+  return replaced ? progress : { state: 'waiting', why: 'its new flannel pod is not ready' };
+}
+
+async function start(run: Run, request: Request, node: clusterConfig.Node, earlier: Job | undefined): Promise<Later> {
+  const obstacles = await obstaclesTo(run, request);
+  if (obstacles.length > 0) return later(POLL, `${request.node} is not restarted while ${obstacles.join(', ')}`);
+  if (!clusterConfig.isReady(node)) {
+    const why = `${request.node} is not Ready, so no Job is started on it. ${byHand(run.config, request)}`;
+    const patience = Math.min(run.config.restartTimeout, MOST_WAIT_FOR_READY_MS);
+    if (Date.now() - request.startedAt.getTime() > patience) throw new PermanentError(why);
+    return later(POLL, why);
+  }
+  await startJob(run, request, { node, update: request.update, earlier: earlier && recordOf(earlier) });
+  return later('200ms', `restarting ${request.node}`);
+}
+
+function waitOrGiveUp({ config }: Run, request: Request, job: Job, progress: { state: string; why: string }): Later {
+  const since = Math.max(request.startedAt.getTime(), Date.parse(job.metadata.creationTimestamp ?? ''));
+  const isLate = Date.now() - since > config.restartTimeout;
+  if (progress.state === 'waiting' && !isLate) return later(POLL, `waiting for ${request.node}: ${progress.why}`);
+  const what =
+    progress.state === 'failed' ? 'was not restarted' : `is not back after ${formatDuration(config.restartTimeout)}`;
+  throw new PermanentError(`${request.node} ${what}: ${progress.why}. ${byHand(config, request)}`);
+}
+
+export async function restartNode(run: Run, request: Request): Promise<unknown> {
+  const { kube } = run;
+  // The Job is read first, so that the node is never older than the Job's end.
+  const job = await newestJob(run, request);
+  const node = await kube.get({ apiVersion: 'v1', kind: 'Node', name: request.node });
+  if (!node) throw new PermanentError(`there is no node ${request.node}`);
+  if (!job) return start(run, request, node, undefined);
+
+  const progress = await observe(run, node, job);
+  if (progress.state === 'back') {
+    await kube.patch(job, { spec: { ttlSecondsAfterFinished: JOB_LIFE_SECONDS } });
+    return { job: job.metadata.name, strategy: run.config.strategy, rebooted: progress.rebooted };
+  }
+  const { round, bootId } = recordOf(job);
+  const hasRebooted = run.config.strategy === 'command' && bootId !== node.status?.nodeInfo?.bootID;
+  const isRetry = round < request.round && endOf(job)?.type === 'Failed' && !hasRebooted;
+  return isRetry ? start(run, request, node, job) : waitOrGiveUp(run, request, job, progress);
+}

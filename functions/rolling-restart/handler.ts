@@ -1,0 +1,50 @@
+import { clusterConfig, defineFunction, EventType, operationPermissions, type Context } from 'onkube';
+import { planFor } from './plan.ts';
+import { settingsSchema, stepsOf, type Settings } from './settings.ts';
+import { survey } from './survey.ts';
+
+const { currentUpdate, UPDATE_LABEL } = clusterConfig;
+
+type Outcome = Pick<clusterConfig.Update, 'phase' | 'message' | 'operation'>;
+
+async function plan(update: clusterConfig.Update, { kube, config, operations }: Context<Settings>): Promise<Outcome> {
+  const { layout, refusals } = await survey(kube, update, config);
+  // A run that was cut off may have made the Operation already, and then it is too late to refuse.
+  if (refusals.length > 0 && (await operations.list(`${UPDATE_LABEL}=${update.id}`)).length === 0) {
+    return { phase: 'Refused', message: refusals.join('; ') };
+  }
+  const options = { key: update.id, labels: { [UPDATE_LABEL]: update.id } };
+  const { name } = await operations.start(planFor(update, layout, config), options);
+  return { phase: 'Planned', message: `planned as Operation ${name}`, operation: name };
+}
+
+async function planNextUpdate(context: Context<Settings>): Promise<Outcome | undefined> {
+  const { kube, service } = context;
+  const update = currentUpdate((await clusterConfig.read(kube))?.status);
+  if (update?.phase !== 'Accepted' || update.namespace !== service.namespace) return undefined;
+
+  const outcome = await plan(update, context);
+  await clusterConfig.editStatus(kube, (status) =>
+    currentUpdate(status)?.phase === 'Accepted' && currentUpdate(status)?.id === update.id
+      ? clusterConfig.withUpdate(status, update.id, outcome)
+      : status,
+  );
+  return outcome;
+}
+
+export default defineFunction({
+  config: settingsSchema,
+  events: [{ cloudevent: { type: EventType.configUpdated } }, { start: {} }],
+  permissions: ({ flannel }, { namespace }) => [
+    ...clusterConfig.PERMISSIONS,
+    ...operationPermissions(namespace),
+    { apiGroups: [''], resources: ['nodes'], verbs: ['list'] },
+    { apiGroups: [''], resources: ['services'], verbs: ['get'] },
+    { apiGroups: [''], resources: ['configmaps'], resourceNames: [flannel.configMap], verbs: ['get'] },
+  ],
+  steps: stepsOf,
+  approval: ({ approval }) => approval,
+  keys: () => clusterConfig.RESOURCE.name,
+  merge: true,
+  handle: (_event, context) => clusterConfig.laterIfUnreachable(planNextUpdate(context)),
+});

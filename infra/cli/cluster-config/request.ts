@@ -1,0 +1,91 @@
+// Hands a spec to the running service, and waits for its answer.
+import {
+  currentUpdate,
+  read,
+  REQUEST_ANNOTATION,
+  requestOf,
+  RESOURCE,
+  type ClusterConfiguration,
+  type Update,
+} from '../../../shared/cluster-config/resource.ts';
+import type { Spec } from '../../../shared/cluster-config/spec.ts';
+import { isKubeError } from '../../../shared/kube/errors.ts';
+import type { Kube } from '../../../shared/kube/kube.ts';
+import { getOperation, type Operation } from '../../../shared/operations/operation.ts';
+import { formatDuration } from '../../../shared/support/duration.ts';
+import { RefusedError } from '../../../shared/support/errors.ts';
+import { pause } from '../../../shared/support/waiting.ts';
+
+const POLL_MS = 250;
+
+/** Stores the spec. The annotation makes it a new request, even if the same spec was refused or cancelled before. */
+export async function submit(kube: Kube, spec: Spec): Promise<ClusterConfiguration> {
+  const { name, ...kind } = RESOURCE;
+  const annotations = { [REQUEST_ANNOTATION]: new Date().toISOString() };
+  const { action, object } = await kube.create({ ...kind, metadata: { name, annotations }, spec });
+  if (action === 'created') return object;
+  const replaced = await kube.patch(object, [
+    { op: 'add', path: '/spec', value: spec },
+    { op: 'add', path: '/metadata/annotations', value: { ...object.metadata.annotations, ...annotations } },
+  ]);
+  return replaced.object;
+}
+
+/** Asks until there is an answer. A master may be restarting, so a lost connection is no answer yet. */
+async function poll<Answer>(
+  ask: () => Promise<Answer | undefined>,
+  timeoutMs: number,
+  silence: string,
+): Promise<Answer> {
+  for (const giveUpAt = Date.now() + timeoutMs; Date.now() < giveUpAt; await pause(POLL_MS)) {
+    try {
+      const answer = await ask();
+      if (answer !== undefined) return answer;
+    } catch (error) {
+      if (!isKubeError(error, 'Unreachable', 'ServerError', 'TooManyRequests')) throw error;
+    }
+  }
+  const hint = 'Is "onkube run" running with config-update and rolling-restart? The request stays stored for it.';
+  throw new RefusedError(`${silence} within ${formatDuration(timeoutMs)}. ${hint}`);
+}
+
+/** The update that answers the request. */
+export function answerTo(kube: Kube, request: ClusterConfiguration, timeoutMs: number): Promise<Update> {
+  const ask = async (): Promise<Update | undefined> => {
+    const live = await read(kube);
+    if (live?.status?.observed === requestOf(request)) return live.status.updates?.at(-1);
+    if (live && requestOf(live) === requestOf(request)) return undefined;
+    throw new RefusedError('someone else changed the ClusterConfiguration at the same time; apply the file again');
+  };
+  return poll(ask, timeoutMs, 'nothing judged the configuration');
+}
+
+/** The update once it has left a phase. */
+export function updateAfter(kube: Kube, { id, phase }: Update, timeoutMs: number): Promise<Update> {
+  const ask = async (): Promise<Update | undefined> => {
+    const update = (await read(kube))?.status?.updates?.find((one) => one.id === id);
+    if (!update) throw new RefusedError('the update is gone; was the ClusterConfiguration deleted?');
+    return update.phase === phase ? undefined : update;
+  };
+  return poll(ask, timeoutMs, `the update did not get beyond ${phase}`);
+}
+
+/** The Operation that an update waits for, once the one that only awaited approval has made way. */
+export function operationAhead(kube: Kube, waiting: Update, timeoutMs: number): Promise<{ name?: string }> {
+  const ask = async (): Promise<{ name?: string } | undefined> => {
+    const { id, namespace = '', operation: name } = currentUpdate((await read(kube))?.status) ?? waiting;
+    if (id === waiting.id) return {};
+    const operation = name === undefined ? undefined : await getOperation(kube, namespace, name);
+    return name !== undefined && operation?.status?.admittedAt ? { name } : undefined;
+  };
+  return poll(ask, timeoutMs, 'the update before this one did not move');
+}
+
+/** The Operation, once the engine has looked at it. */
+export function admitted(kube: Kube, namespace: string, name: string, timeoutMs: number): Promise<Operation> {
+  const ask = async (): Promise<Operation | undefined> => {
+    const operation = await getOperation(kube, namespace, name);
+    return operation?.status?.phase ? operation : undefined;
+  };
+  return poll(ask, timeoutMs, `nothing took Operation ${name} on`);
+}

@@ -1,0 +1,91 @@
+import { InvalidArgumentError, Option, type Command } from 'commander';
+import { describeChange, type Spec, type Update } from '../../../shared/cluster-config/index.ts';
+import type { Cluster } from '../../../shared/kube/cluster.ts';
+import { connectCluster } from '../../../shared/kube/connect.ts';
+import { isKubeError } from '../../../shared/kube/errors.ts';
+import type { Kube } from '../../../shared/kube/kube.ts';
+import { controlOperation } from '../../../shared/operations/control.ts';
+import { parseDuration } from '../../../shared/support/duration.ts';
+import { messageOf, RefusedError } from '../../../shared/support/errors.ts';
+import { printable } from '../../../shared/support/text.ts';
+import { readSpec } from '../cluster-config/read-file.ts';
+import { admitted, answerTo, operationAhead, submit, updateAfter } from '../cluster-config/request.ts';
+import { followOperation } from '../operations/follow.ts';
+import { printPlan } from '../operations/print-plan.ts';
+import { addCommand, type CommonOptions } from '../options.ts';
+import { print } from '../output.ts';
+
+interface Options extends CommonOptions {
+  file: string;
+  confirm?: boolean;
+  timeout: number;
+}
+
+const CRD_MISSING =
+  'the ClusterConfiguration CRD is not installed; run "onkube manifests --target crds | kubectl apply -f -"';
+
+/** The update once it is planned or has ended. Without `--confirm`, one that has to wait is left waiting. */
+async function requestUpdate(kube: Kube, spec: Spec, { confirm, timeout }: Options): Promise<Update> {
+  let update = await answerTo(kube, await submit(kube, spec), timeout);
+  if (update.phase === 'Waiting') {
+    const { name } = await operationAhead(kube, update, timeout);
+    if (name !== undefined) print(`The update is valid, and waits for Operation ${name} to end.`);
+    if (name !== undefined && !confirm) return update;
+    update = await updateAfter(kube, update, Infinity);
+  }
+  return update.phase === 'Accepted' ? updateAfter(kube, update, timeout) : update;
+}
+
+async function showAndRun(cluster: Cluster, kube: Kube, update: Update, options: Options): Promise<void> {
+  const { namespace = '', operation: name = '', fields = [], before = {}, after = {} } = update;
+  const operation = await admitted(kube, namespace, name, options.timeout);
+  print(['Changes:', ...fields.map((field) => `  ${printable(describeChange(field, before, after))}`), ''].join('\n'));
+  printPlan(operation);
+  print('');
+  const needsApproval = operation.status?.phase === 'AwaitingApproval';
+  if (!options.confirm) {
+    const start = `Nothing restarts until you repeat this with --confirm, or run "onkube ops approve ${name}".`;
+    print(needsApproval ? start : `It needs no further approval. Follow it with "onkube ops watch ${name}".`);
+    return;
+  }
+  if (needsApproval) await controlOperation(kube, namespace, name, 'approve');
+  const { phase = '', message = '' } = (await followOperation(cluster, namespace, name)).status ?? {};
+  if (phase !== 'Completed') throw new RefusedError(printable(`Operation ${name} is ${phase}: ${message}`));
+}
+
+async function apply(options: Options): Promise<void> {
+  const spec = await readSpec(options.file);
+  const cluster = connectCluster({ context: options.context });
+  const kube = cluster.kube({ fieldManager: 'onkube-cluster-config' });
+  try {
+    const update = await requestUpdate(kube, spec, options);
+    if (update.phase === 'Unchanged') print(`Unchanged: ${update.message}.`);
+    else if (update.operation !== undefined && update.before) await showAndRun(cluster, kube, update, options);
+    else if (update.phase !== 'Waiting') throw new RefusedError(printable(`${update.phase}: ${update.message}`));
+  } catch (error) {
+    throw isKubeError(error, 'KindMissing') ? new RefusedError(CRD_MISSING) : error;
+  } finally {
+    cluster.close();
+  }
+}
+
+function durationArgument(text: string): number {
+  try {
+    return parseDuration(text);
+  } catch (error) {
+    throw new InvalidArgumentError(messageOf(error));
+  }
+}
+
+export function register(program: Command): void {
+  const group = program.command('cluster-config').description("Change the cluster's configuration");
+  addCommand(group, 'apply', 'Submit a ClusterConfiguration, and print the plan that rolls it out')
+    .requiredOption('-f, --file <file>', "the resource, or Gravity's own form")
+    .option('--confirm', 'approve the plan, and follow it to its end')
+    .addOption(
+      new Option('--timeout <duration>', 'how long to wait for the service to answer')
+        .argParser(durationArgument)
+        .default(60_000, '1m'),
+    )
+    .action(apply);
+}
