@@ -52,24 +52,26 @@ interface Standing<Member> {
 const isScaledToZero = ({ spec }: { spec?: unknown }): boolean =>
   typeof spec === 'object' && spec !== null && 'replicas' in spec && spec.replicas === 0;
 
+const isRolling = ({ marked, ready }: Pick<Standing<unknown>, 'marked' | 'ready'>): boolean =>
+  marked === 'updating' && !ready;
+
 function standingOf<Member extends RolloutMember>(member: Member, tier: number): Standing<Member> {
   const { live } = member;
   const marked = live?.metadata.annotations?.[ROLLOUT_ANNOTATION];
   const { ready, reason } = live ? readiness(live) : { ready: false, reason: 'it is being created' };
+  // Starting from zero is a first deploy again: in order, it could deadlock in the same way.
+  const idle = !live || (isScaledToZero(live) && !isRolling({ marked, ready }));
   return {
     member,
     tier,
     marked,
     ready,
     reason,
-    // Starting from zero is a first deploy again: in order, it could deadlock in the same way.
-    inService: live !== undefined && !isScaledToZero(live) && (marked !== 'new' || ready),
+    inService: !idle && (marked !== 'new' || ready),
     outdated: live !== undefined && !member.upToDate,
     terminating: live?.metadata.deletionTimestamp !== undefined,
   };
 }
-
-const isRolling = ({ marked, ready }: Standing<unknown>): boolean => marked === 'updating' && !ready;
 
 /** The one workload in service that matters now. It is updated if it is out of date, and otherwise waited for. */
 function headOfRoll<Member>(inService: Standing<Member>[]): Standing<Member> | undefined {
@@ -87,7 +89,7 @@ function stepOf<Member extends RolloutMember>(standing: Standing<Member>, hasTur
   if (outdated && !terminating && (hasTurn || !inService)) {
     return { member, action: 'update', mark: inService ? 'updating' : 'new' };
   }
-  const arrived = inService && ready && marked !== 'done';
+  const arrived = ready && (inService ? marked !== 'done' : marked === 'updating');
   return { member, action: outdated ? 'wait' : 'keep', mark: arrived ? 'done' : undefined };
 }
 

@@ -36,6 +36,7 @@ describe('a rollout of the tiers [a, b] and [c]', () => {
     ['updates all that never came up', Array(3).fill('new unready outdated'), 'update update update', undefined],
     ['does not wait for one that never came up', ['new unready', 'outdated', 'outdated'], 'keep update wait', 'b'],
     ['starts from zero in parallel', Array(3).fill('zero outdated'), 'update update update', undefined],
+    ['waits for one that is going to zero', ['zero updating stale', 'outdated', ''], 'keep wait keep', 'a'],
     ['updates the first by name', Array(3).fill('outdated'), 'update wait wait', 'a'],
     ['counts a new one that is ready as in service', Array(3).fill('new outdated'), 'update wait wait', 'a'],
     ["counts somebody else's as in service", Array(3).fill('unmarked unready outdated'), 'update wait wait', 'a'],
@@ -65,6 +66,6 @@ describe('a rollout of the tiers [a, b] and [c]', () => {
   it('marks how far each has come', () => {
     const marks = (states) => plan(states).steps.map(({ mark }) => mark);
     expect(marks(['new', 'outdated', 'missing'])).toEqual(['done', 'updating', 'new']);
-    expect(marks(['new zero', 'zero outdated', ''])).toEqual([undefined, 'new', undefined]);
+    expect(marks(['new zero', 'zero outdated', 'zero updating'])).toEqual([undefined, 'new', 'done']);
   });
 });
