@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { createServer, type RequestListener, type Server, type ServerResponse } from 'node:http';
+import { createServer, type RequestListener, type Server, type ServerOptions, type ServerResponse } from 'node:http';
 import { isIPv6, type AddressInfo } from 'node:net';
 import { messageOf, RefusedError } from '../support/errors.ts';
 import { sendAnswer } from './answer.ts';
@@ -10,6 +10,10 @@ export interface ListenOptions {
   port: number;
   /** How long a client may take over a whole request. It gets a third of that for the headers. Default 30 s. */
   requestTimeoutMs?: number;
+  /** Makes the server. Default: plain HTTP. */
+  create?: (limits: ServerOptions) => Server;
+  /** The option that an error about the port points to. Default `--port`. */
+  portFlag?: string;
 }
 
 export interface Host {
@@ -26,27 +30,28 @@ export const DEFAULT_GRACE_MS = 25_000;
 const KEEP_ALIVE_MS = 95_000;
 const MOST_HEADER_BYTES = 64 * 1024;
 
-const LISTEN_PROBLEMS = new Map([
-  ['EADDRINUSE', 'the port is in use; stop what holds it, or choose another with --port'],
-  ['EACCES', 'this user may not open that port; choose one above 1023 with --port'],
-  ['EADDRNOTAVAIL', 'this machine has no such address; check --host'],
-  ['ENOTFOUND', 'the name is unknown; check --host'],
-]);
+const listenProblems = (portFlag: string): Map<string, string> =>
+  new Map([
+    ['EADDRINUSE', `the port is in use; stop what holds it, or choose another with ${portFlag}`],
+    ['EACCES', `this user may not open that port; choose one above 1023 with ${portFlag}`],
+    ['EADDRNOTAVAIL', 'this machine has no such address; check --host'],
+    ['ENOTFOUND', 'the name is unknown; check --host'],
+  ]);
 
 const bracketed = (host: string): string => (isIPv6(host) ? `[${host}]` : host);
 
-async function bind(server: Server, { host, port }: ListenOptions): Promise<AddressInfo> {
+async function bind(server: Server, { host, port, portFlag = '--port' }: ListenOptions): Promise<AddressInfo> {
   try {
     await once(server.listen({ port, host: host.replace(/^\[(.*)\]$/, '$1') }), 'listening');
     return server.address() as AddressInfo;
   } catch (error) {
-    const problem = LISTEN_PROBLEMS.get((error as NodeJS.ErrnoException).code ?? '') ?? messageOf(error);
+    const problem = listenProblems(portFlag).get((error as NodeJS.ErrnoException).code ?? '') ?? messageOf(error);
     throw new RefusedError(`cannot listen on ${bracketed(host)}:${port}: ${problem}`);
   }
 }
 
-function serverWithLimits(requestTimeout = 30_000): Server {
-  return createServer({
+function serverWithLimits({ requestTimeoutMs: requestTimeout = 30_000, create = createServer }: ListenOptions): Server {
+  return create({
     requestTimeout,
     headersTimeout: Math.ceil(requestTimeout / 3),
     connectionsCheckingInterval: Math.ceil(requestTimeout / 30),
@@ -57,7 +62,7 @@ function serverWithLimits(requestTimeout = 30_000): Server {
 
 /** Serves `handle` with limits on slow clients, and a `close` that lets open requests finish. */
 export async function listen(handle: RequestListener, options: ListenOptions): Promise<Host> {
-  const server = serverWithLimits(options.requestTimeoutMs);
+  const server = serverWithLimits(options);
   const open = new Set<ServerResponse>();
   let closed: Promise<void> | undefined;
 
