@@ -1,0 +1,49 @@
+import { randomUUID } from 'node:crypto';
+import { request, type IncomingMessage } from 'node:http';
+import { text } from 'node:stream/consumers';
+import { onTestFinished } from 'vitest';
+import type { Envelope } from '../../shared/events/envelope.ts';
+import { startHost, type HostOptions } from '../../shared/host/server.ts';
+import { silentLog } from '../../shared/telemetry/log.ts';
+
+export interface Call {
+  method?: string;
+  headers?: Record<string, string | undefined>;
+  body?: string | Buffer;
+}
+
+/** One request on a connection of its own. Unlike `fetch`, it sends any header as given. */
+export async function call(url: string, { method = 'POST', headers = {}, body }: Call = {}) {
+  const given = Object.fromEntries(Object.entries(headers).filter(([, value]) => value !== undefined));
+  const response = await new Promise<IncomingMessage>((resolve, reject) => {
+    request(url, { method, headers: given, agent: false }, resolve).on('error', reject).end(body);
+  });
+  return { status: response.statusCode, headers: response.headers, body: await text(response) };
+}
+
+export const get = (url: string, headers?: Call['headers']) => call(url, { method: 'GET', headers });
+
+/** A valid event in binary mode, until `headers` says otherwise. */
+export function binaryEvent(data?: unknown, headers: Call['headers'] = {}): Call {
+  const attributes = { 'ce-specversion': '1.0', 'ce-id': randomUUID(), 'ce-source': '/test', 'ce-type': 'ping' };
+  return { headers: { ...attributes, 'content-type': 'application/json', ...headers }, body: JSON.stringify(data) };
+}
+
+/** The HTTP side of a service, which accepts every event and keeps it. */
+export async function hostForTest(options: Partial<HostOptions> = {}) {
+  const events: Envelope[] = [];
+  const host = await startHost({
+    host: '127.0.0.1',
+    port: 0,
+    log: silentLog,
+    readiness: () => ({ ready: true }),
+    metrics: () => Promise.resolve({ contentType: 'text/plain', body: 'up 1\n' }),
+    onEvent: (event) => {
+      events.push(event);
+      return Promise.resolve({ type: 'accepted' });
+    },
+    ...options,
+  });
+  onTestFinished(() => host.close(0));
+  return { ...host, events };
+}
