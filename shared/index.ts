@@ -9,6 +9,7 @@ export { later, PermanentError, type Later } from './function/outcomes.ts';
 export { resourceData, type ResourceData } from './function/resource-data.ts';
 export * from './kube/index.ts';
 export * from './operations/index.ts';
+export * from './rollout/index.ts';
 export * from './rook/index.ts';
 export type { Permission, TriggerInput } from './service/inputs.ts';
 export { duration, formatDuration } from './support/duration.ts';

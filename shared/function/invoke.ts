@@ -62,7 +62,8 @@ async function callService(run: Run, target: UrlTarget, secrets: Record<string, 
   }
   const { callUrl } = await import('../events/sender.ts');
   const { signal, idempotencyKey } = run;
-  const { outcome, reply } = await callUrl(target, run.call.event, { signal, secrets, idempotencyKey });
+  const { outcome, reply, warning } = await callUrl(target, run.call.event, { signal, secrets, idempotencyKey });
+  if (warning) run.log.warn(warning);
   if (reply && !isReservedType(reply.type)) run.emit({ ...reply, id: undefined });
   else if (reply && !run.call.event.type.startsWith('dev.onkube.operation.')) {
     run.log.warn(`the answer was not emitted: only onkube produces events of the type ${reply.type}`);

@@ -74,6 +74,7 @@ export class Run {
       signal: this.signal,
       dryRun: this.dryRun,
       idempotencyKey: this.idempotencyKey,
+      redact: (text) => this.redactor.text(text),
       onWrite: (write) => {
         this.#noteWrite(write);
       },

@@ -1,9 +1,6 @@
 import { createHmac } from 'node:crypto';
 import type { AnyObject } from '../kube/objects.ts';
-
-/** Annotations in which well-known tools keep a copy of the whole object, or of its values. */
-const COPIES =
-  /last-applied|last-handled|^kapp\.k14s\.io\/original|^objectset\.rio\.cattle\.io\/applied$|token-secret\.value$/;
+import { COPY_ANNOTATION } from '../kube/verbs/diff.ts';
 
 function digestValues(values: unknown, digest: (name: string, value: unknown) => unknown): unknown {
   if (typeof values !== 'object' || values === null) return values;
@@ -28,7 +25,7 @@ export function sanitize(object: AnyObject, digestKey: Uint8Array): AnyObject {
   for (const field of ['data', 'stringData']) if (field in object) safe[field] = digestValues(object[field], digest);
   if (metadata.annotations) {
     const masked = digestValues(metadata.annotations, (name, value) =>
-      COPIES.test(name) ? digest(name, value) : value,
+      COPY_ANNOTATION.test(name) ? digest(name, value) : value,
     );
     metadata.annotations = masked as Record<string, string>;
   }

@@ -6,7 +6,7 @@ import { lookUp } from './look-up.ts';
 import type { Tracker } from './tracker.ts';
 import { retryDelayMs, type WatchHealth } from './watch-health.ts';
 
-/** A stream that lasted this long was a success, so the next failure starts the backoff afresh. */
+/** A stream that lasted this long, or brought a change, was a success, so the next failure starts the backoff afresh. */
 const HEALTHY_STREAM_MS = 1000;
 
 export interface WatcherParts {
@@ -34,7 +34,12 @@ async function storeWentBack(
 }
 
 /** Lists if need be, then follows one stream to its end. */
-async function connect(parts: WatcherParts, tracker: Tracker, health: WatchHealth): Promise<void> {
+async function connect(
+  parts: WatcherParts,
+  tracker: Tracker,
+  health: WatchHealth,
+  onChange: () => void,
+): Promise<void> {
   const { cluster, idleTimeoutMs, signal } = parts;
   const { revision } = await parts.checkIdentity();
   if (tracker.cursor === undefined || (await storeWentBack(parts, tracker, revision))) {
@@ -47,14 +52,19 @@ async function connect(parts: WatcherParts, tracker: Tracker, health: WatchHealt
   for await (const batch of cluster.watch(tracker.plan.query, options)) {
     health.heard('watching');
     await tracker.absorb(batch);
+    if (batch.some(({ type }) => type !== 'BOOKMARK')) onChange();
   }
 }
 
 /** Keeps one watch going until the signal aborts. Rejects only for what no retry can mend. */
 export async function keepWatching(parts: WatcherParts, tracker: Tracker, health: WatchHealth): Promise<void> {
   const { signal } = parts;
-  for (let failures = 0; ;) {
-    const error = await connect(parts, tracker, health).catch((thrown: unknown) => thrown);
+  let failures = 0;
+  const onChange = (): void => {
+    failures = 0;
+  };
+  for (;;) {
+    const error = await connect(parts, tracker, health, onChange).catch((thrown: unknown) => thrown);
     if (signal.aborted) return;
     if (error !== undefined && !isKubeError(error)) throw error as Error;
 

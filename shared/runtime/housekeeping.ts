@@ -1,3 +1,4 @@
+import type { Intake } from '../dispatch/intake.ts';
 import type { Journal } from '../journal/journal.ts';
 import type { Retention, ServiceFunction } from '../service/service.ts';
 import { messageOf } from '../support/errors.ts';
@@ -7,6 +8,7 @@ import type { Log } from '../telemetry/log.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
 
 const PRUNE_EVERY_MS = 60_000;
+const PROBE_EVERY_MS = 2000;
 
 export async function keepPruning(
   journal: Journal,
@@ -18,6 +20,15 @@ export async function keepPruning(
     await journal.prune(retention, Date.now()).catch((error: unknown) => {
       log.warn('old runs could not be pruned', { error: messageOf(error) });
     });
+  }
+}
+
+/** An unready pod is sent no events, so only a write of its own can show that the journal works again. */
+export async function keepProbing(intake: Intake, signal: AbortSignal): Promise<void> {
+  while (!signal.aborted) {
+    if (intake.failing)
+      await intake.complete({ state: [{ space: 'identity', key: 'probed', value: Date.now() }] }, signal);
+    await pause(PROBE_EVERY_MS, signal);
   }
 }
 

@@ -4,6 +4,7 @@ import { createFilters, type Holds } from '../dispatch/filters.ts';
 import { Gate } from '../dispatch/gate.ts';
 import { Intake } from '../dispatch/intake.ts';
 import { createRouting, type Route } from '../dispatch/routing.ts';
+import { withoutSecretValues } from '../events/api-server-source.ts';
 import type { Envelope } from '../events/envelope.ts';
 import { createInvoker, type Invoker } from '../function/invoke.ts';
 import { DEFAULT_GRACE_MS } from '../host/listener.ts';
@@ -18,7 +19,13 @@ import type { Log } from '../telemetry/log.ts';
 import { Metrics } from '../telemetry/metrics.ts';
 import { Problems } from '../telemetry/problems.ts';
 import { rememberFunctions } from './caretaker.ts';
-import { keepPruning, measureBacklogs, measureStuckOperations, warnOfOrphanedMail } from './housekeeping.ts';
+import {
+  keepProbing,
+  keepPruning,
+  measureBacklogs,
+  measureStuckOperations,
+  warnOfOrphanedMail,
+} from './housekeeping.ts';
 
 export interface RuntimeOptions {
   service: Service;
@@ -90,6 +97,7 @@ export class Runtime {
       this.#relay.run(),
       this.#dispatch(),
       keepSchedules(this.#parts(), service),
+      keepProbing(this.#intake, signal),
       keepPruning(journal, service.retention, log, signal),
     ];
     const onError = (error: unknown): void => {
@@ -116,7 +124,7 @@ export class Runtime {
 
   /** Stores an event from outside for the functions that want it. Throws if it could not be stored. */
   post(event: Envelope): Promise<void> {
-    return this.#intake.offer({ post: [this.#route(event)] });
+    return this.#intake.offer({ post: [this.#route(withoutSecretValues(event, this.#options.journal.digestKey))] });
   }
 
   readiness(): Readiness {

@@ -31,7 +31,9 @@ export function formatDuration(ms: number): string {
 
 /** A schema that reads `30s` as milliseconds. Give a default as text: `duration.prefault('10m')`. */
 export const duration = z
-  .union([z.string(), z.literal(0)], { error: (issue) => complaint(issue.input) })
+  .union([z.string(), z.literal(0)], {
+    error: ({ input }) => (input === undefined ? 'is missing; write a duration such as 30s or 10m' : complaint(input)),
+  })
   .transform((input, context) => {
     const text = String(input);
     if (text === '0' || WHOLE.test(text)) return parseDuration(text);

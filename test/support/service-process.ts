@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { dirname, join } from 'node:path';
 import { eventually } from 'onkube/testing';
 import { onTestFinished } from 'vitest';
-import type { DeadLetterView, RunView } from '../../shared/runtime/caretaker.ts';
+import type { DeadLetterView, FunctionView, RunView } from '../../shared/runtime/caretaker.ts';
 import type { Readiness } from '../../shared/runtime/runtime.ts';
 import { childEnv, ONKUBE_ARGS } from './cli.ts';
 
@@ -74,6 +74,8 @@ export async function spawnService(options: ProcessOptions) {
     metrics: async () => (await get('/metrics')).text(),
     /** Newest first. */
     runs: async (query = '') => (await (await get(`/api/runs?limit=100000&${query}`)).json()) as RunView[],
+    waiting: async () =>
+      ((await (await get('/api/functions')).json()) as FunctionView[]).reduce((sum, { waiting }) => sum + waiting, 0),
     deadLetters: async () => (await (await get('/api/dead-letters')).json()) as DeadLetterView[],
     post: (event: Record<string, unknown>) =>
       fetch(url, {

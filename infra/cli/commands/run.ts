@@ -1,4 +1,3 @@
-import { closest } from 'fastest-levenshtein';
 import type { Command } from 'commander';
 import { surviveStrayErrors } from '../../../shared/function/stray-errors.ts';
 import { isLoopback } from '../../../shared/host/server.ts';
@@ -7,6 +6,7 @@ import { connectCluster } from '../../../shared/kube/connect.ts';
 import { launch, type Launched } from '../../../shared/runtime/launch.ts';
 import type { Service } from '../../../shared/service/service.ts';
 import { UsageError } from '../../../shared/support/errors.ts';
+import { suggestion } from '../../../shared/support/suggest.ts';
 import type { Log } from '../../../shared/telemetry/log.ts';
 import { createLogger } from '../../../shared/telemetry/logger.ts';
 import { addCommand, commaList, positiveDuration, wholeNumber, withLogOptions, type LogOptions } from '../options.ts';
@@ -26,7 +26,7 @@ function checkOnly(service: Service, only: string[] = []): void {
   const names = service.functions.map(({ name }) => name);
   const unknown = only.find((name) => !names.includes(name));
   if (unknown === undefined) return;
-  throw new UsageError(`--only: ${service.name} has no function ${unknown}. Did you mean ${closest(unknown, names)}?`);
+  throw new UsageError(`--only: ${service.name} has no function ${unknown}; ${suggestion(unknown, names)}`);
 }
 
 /** The first signal drains. A second one aborts the runs that are left. */

@@ -1,0 +1,194 @@
+// What every journal must do, whatever stores it.
+import { cloudEvent, resourceEvent } from 'onkube/testing';
+import { expect, it } from 'vitest';
+import type { Claim, Commit, Journal } from '../../shared/journal/journal.ts';
+import { summarize } from '../../shared/journal/records.ts';
+
+/** Makes a new, empty store, and returns a way to open it. The caller closes what is opened when the test ends. */
+export type NewStore = () => Promise<() => Promise<Journal>>;
+
+const HOUR = 3_600_000;
+const RETENTION = { runs: 1000, ageMs: HOUR, duplicatesMs: HOUR, backlog: 1000 };
+const box = (key: string) => ({ function: 'f', key, mapped: false });
+
+const post = (id: string, key: string, wake = false): Commit => ({
+  post: [{ event: cloudEvent({ type: 't', id }), deliveries: [{ to: box(key), terms: {}, once: id, wake }] }],
+});
+
+export const versionOf = (resourceVersion: string) => ({
+  apiVersion: 'v1',
+  kind: 'ConfigMap',
+  metadata: { name: 'a', uid: 'u', resourceVersion },
+  data: { text: `body of version ${resourceVersion}` },
+});
+
+export function sighted(object: ReturnType<typeof versionOf>, key = '/a') {
+  return {
+    watch: 'w',
+    key,
+    now: { uid: 'u', version: object.metadata.resourceVersion, epoch: 1, marks: ['m'], object },
+  };
+}
+
+const claimAll = (journal: Journal, allMail = false) => journal.claim('f', 100, () => allMail);
+
+async function claimOne(journal: Journal, allMail = false) {
+  const [claim, ...others] = await claimAll(journal, allMail);
+  if (!claim || others.length > 0) throw new Error(`expected one claim, got ${others.length + Number(Boolean(claim))}`);
+  return claim;
+}
+
+const idsOf = (journal: Journal, claims: Claim[]) =>
+  Promise.all(claims.flatMap(({ mail }) => mail).map(async ({ event }) => (await journal.event(event)).id));
+
+async function finish(journal: Journal, claim: Claim, dead = false) {
+  const { address, mail } = claim;
+  const ref = mail[0].event;
+  const event = summarize(await journal.event(ref));
+  const detail = { writes: [], logs: [], emitted: [] };
+  const run = {
+    ...address,
+    event,
+    ref,
+    outcome: 'done',
+    attempt: 1,
+    startedAt: Date.now(),
+    durationMs: 0,
+    detail,
+  } as const;
+  const deadLetter = dead ? { address, event, ref, error: 'no', attempts: 1, failedAt: Date.now() } : undefined;
+  await journal.append({ settle: { claim, remove: mail.map(({ seq }) => seq), run, deadLetter } });
+}
+
+export function mailboxContract(newStore: NewStore): void {
+  it('hands out each mailbox once, and its mail in order', async () => {
+    const journal = await (await newStore())();
+    await Promise.all([post('a1', 'a'), post('a2', 'a'), post('b1', 'b')].map((commit) => journal.append(commit)));
+    const claims = await claimAll(journal);
+    expect(await idsOf(journal, claims)).toEqual(['a1', 'b1']);
+    expect([await claimAll(journal), await journal.nextDue('f')]).toEqual([[], undefined]);
+    for (const claim of claims) await finish(journal, claim);
+    expect(await idsOf(journal, await claimAll(journal))).toEqual(['a2']);
+    expect(journal.backlogs().get('f')).toEqual({ waiting: 1, deadLetters: 0 });
+  });
+
+  it('keeps mail that arrives in the same batch as the end of the run before it', async () => {
+    const journal = await (await newStore())();
+    await journal.append(post('a1', 'a'));
+    const claim = await claimOne(journal);
+    await Promise.all([
+      journal.append({ settle: { claim, remove: [claim.mail[0].seq] } }),
+      journal.append(post('a2', 'a')),
+    ]);
+    expect(await idsOf(journal, await claimAll(journal))).toEqual(['a2']);
+  });
+
+  it('keeps a wait and its terms until it is woken, even by a wake during the claim', async () => {
+    const open = await newStore();
+    const first = await open();
+    await first.append(post('a1', 'a'));
+    const claim = await claimOne(first);
+    const until = Date.now() + HOUR;
+    await first.append({
+      settle: { claim, remove: [], until, rewrite: { seq: claim.mail[0].seq, terms: { failures: 2 } } },
+    });
+    await first.close();
+
+    const journal = await open();
+    await journal.append(post('a2', 'a'));
+    expect([await claimAll(journal), await journal.nextDue('f')]).toEqual([[], until]);
+    await journal.append(post('a3', 'a', true));
+    const woken = await claimOne(journal, true);
+    expect(await idsOf(journal, [woken])).toEqual(['a1', 'a2', 'a3']);
+    expect(woken.mail[0].terms).toEqual({ failures: 2 });
+    await journal.append({ wake: [{ function: 'f' }] });
+    await journal.append({ settle: { claim: woken, remove: [], until } });
+    expect(await claimAll(journal)).toHaveLength(1);
+  });
+
+  it('drops a duplicate for one function, within its window', async () => {
+    const journal = await (await newStore())();
+    const other = { to: { ...box('a'), function: 'g' }, terms: {}, once: 'a1' };
+    await journal.append(post('a1', 'a'));
+    await journal.prune(RETENTION, Date.now() + HOUR / 2);
+    await journal.append(post('a1', 'b'));
+    await journal.append({ post: [{ event: cloudEvent({ type: 't' }), deliveries: [other] }] });
+    expect([...journal.backlogs().values()].map(({ waiting }) => waiting)).toEqual([1, 1]);
+    await journal.prune(RETENTION, Date.now() + 2 * HOUR);
+    await journal.append(post('a1', 'b'));
+    expect(journal.backlogs().get('f')?.waiting).toBe(2);
+  });
+}
+
+export function storageContract(newStore: NewStore): void {
+  it('has all of a commit, and the same digest key, when it is opened again', async () => {
+    const open = await newStore();
+    const first = await open();
+    const [previous, object] = [versionOf('1'), versionOf('2')];
+    const event = resourceEvent('updated', object, previous);
+    const state = [{ space: 's', key: 'odd key/é*', value: { n: 1 } }];
+    await first.append({
+      post: [{ event, deliveries: [{ to: box('a'), terms: {} }] }],
+      sightings: [sighted(object)],
+      state,
+    });
+    await first.close();
+
+    const journal = await open();
+    expect(await journal.event((await claimOne(journal)).mail[0].event)).toEqual(event);
+    expect([...(await journal.sightings('w', ['/a', '/b'])).values()]).toEqual([
+      { key: '/a', uid: 'u', version: '2', epoch: 1, marks: ['m'] },
+    ]);
+    expect(await journal.lastSeen('w', '/a')).toEqual(object);
+    expect([...(await journal.listState('s'))]).toEqual([['odd key/é*', { n: 1 }]]);
+    expect(Buffer.from(journal.digestKey)).toEqual(Buffer.from(first.digestKey));
+  });
+
+  it('pages through every sighting of one watch', async () => {
+    const journal = await (await newStore())();
+    const keys = Array.from({ length: 1100 }, (_, index) => `/${String(index).padStart(4, '0')}`);
+    await journal.append({
+      sightings: [...keys.map((key) => sighted(versionOf('1'), key)), { ...sighted(versionOf('1')), watch: 'other' }],
+    });
+    await journal.append({ sightings: [{ watch: 'w', key: '/0000' }] });
+    const found: string[] = [];
+    for (
+      let page = await journal.sightingsAfter('w', '');
+      page.length > 0;
+      page = await journal.sightingsAfter('w', found.at(-1) ?? '')
+    ) {
+      found.push(...page.map(({ key }) => key));
+    }
+    expect(found).toEqual(keys.slice(1));
+  });
+
+  it('loses no concurrent update of its state, and prunes only entries that have expired', async () => {
+    const journal = await (await newStore())();
+    await Promise.all(
+      Array.from({ length: 20 }, () => journal.updateState('s', 'count', (count) => Number(count ?? 0) + 1)),
+    );
+    const expiring = (key: string, ms: number) => ({ space: 's', key, value: 1, expiresAt: Date.now() + ms });
+    await journal.append({ state: [expiring('old', -1), expiring('new', HOUR)] });
+    await journal.prune(RETENTION, Date.now());
+    expect(Object.fromEntries(await journal.listState('s'))).toEqual({ count: 20, new: 1 });
+  });
+
+  it('prunes runs by count and age, but never mail or a dead letter', async () => {
+    const journal = await (await newStore())();
+    for (const id of ['dead', 'old', 'newer', 'newest']) {
+      await journal.append(post(id, id));
+      await finish(journal, await claimOne(journal), id === 'dead');
+    }
+    await journal.append(post('waits', 'a'));
+    const runs = async (query = {}) => (await journal.runs({ limit: 10, ...query })).map(({ event }) => event.id);
+    expect(await runs({ object: 'new', limit: 1 })).toEqual(['newest']);
+    await journal.prune({ ...RETENTION, runs: 2 }, Date.now());
+    expect(await runs()).toEqual(['newest', 'newer']);
+    await journal.prune(RETENTION, Date.now() + 2 * HOUR);
+    expect(await runs()).toEqual([]);
+
+    const letters = await journal.deadLetters();
+    expect(await Promise.all(letters.map(async ({ ref }) => (await journal.event(ref)).id))).toEqual(['dead']);
+    expect(await idsOf(journal, await claimAll(journal))).toEqual(['waits']);
+  });
+}
