@@ -41,7 +41,7 @@ export async function observe(kube: Kube, druid: Druid): Promise<Observed> {
   const workloads = allWorkloads.filter(isOurs);
   const claims = allClaims.filter((claim) => isClaimOf(claim, [druid, ...workloads]));
   const owned = [...workloads, ...claims, ...[...autoscalers, ...others.flat()].filter(isOurs)];
-  const targets = autoscalers.flatMap((one) => (isOurs(one) ? [] : (one.spec?.scaleTargetRef ?? [])));
+  const targets = autoscalers.filter((one) => !isOurs(one)).map(({ spec }) => spec.scaleTargetRef);
   return {
     owned: new Map(owned.map((object) => [titleOf(object), object])),
     workloads,

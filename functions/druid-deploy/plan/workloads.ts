@@ -31,8 +31,8 @@ export function membersOf({ spec }: Cluster, { common, groups }: Rendering, obse
     // Taking the autoscaler away is a change, which brings the replicas back to what the resource says.
     const hashes = { whole: hashOf([manifest, hasAutoscaler]), pods: hashOf(manifest.spec.template), shared };
     const wanted = stamped(manifest, { pods: hashes.pods, shared }, hashes.whole);
-    const growth: Growth =
-      live && isStatefulSet(live) ? growthOf(live, rendered.workload, spec.scalePvcSts) : new Map();
+    const growth =
+      live && isStatefulSet(live) ? growthOf(live, rendered.workload, spec.scalePvcSts) : new Map<string, string>();
     const upToDate = live !== undefined && isUpToDate(live, wanted) && growth.size === 0;
     const autoscaled = hasAutoscaler || observed.scaledByOthers.has(title);
     return { name: manifest.metadata.name, live, upToDate, rendered, wanted, hashes, autoscaled, growth };
