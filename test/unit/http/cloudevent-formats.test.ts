@@ -103,12 +103,10 @@ describe('properties', () => {
   const line = fc.string({ unit: 'binary', minLength: 1 }).filter((text) => !/\p{Cc}/u.test(text));
   const words = fc.oneof(line, fc.string({ minLength: 1 }), fc.stringMatching(/^["%\\ 0-9A-F]{1,8}$/));
   const data = fc.oneof(
-    fc
-      .json()
-      .map((text) => ({
-        datacontenttype: 'application/json',
-        data: JSON.parse(JSON.stringify(JSON.parse(text))) as unknown,
-      })),
+    fc.json().map((text) => ({
+      datacontenttype: 'application/json',
+      data: JSON.parse(JSON.stringify(JSON.parse(text))) as unknown,
+    })),
     line.map((text) => ({ datacontenttype: 'text/plain', data: text })),
     fc
       .uint8Array({ minLength: 1 })
@@ -118,16 +116,16 @@ describe('properties', () => {
     .tuple(fc.record({ id: words, source: words, type: words, subject: words, team: words }), data)
     .map(([attributes, fields]) => ({ specversion: '1.0', ...attributes, ...fields }));
 
-  it.each([encodeBinary, encodeStructured])('every event survives %o', (encode) => {
+  it.each([encodeBinary, encodeStructured])('every event survives %o', async (encode) => {
     const survives = fc.property(events, (event) => {
       const message = encode(event);
       for (const value of Object.values(message.headers)) expect(value).toMatch(/^[ -~]*$/);
       expect(decodeEvent(message)).toEqual(event);
     });
-    fc.assert(survives, settings);
+    await fc.assert(survives, settings);
   });
 
-  it('gives a damaged message either a clear refusal or an event that can be sent on', () => {
+  it('gives a damaged message either a clear refusal or an event that can be sent on', async () => {
     const names = fc.constantFrom('ce-id', 'ce-time', 'ce-subject', 'ce-x', 'ce-', 'ce-data', 'content-type');
     const damage = fc.record({
       headers: fc.dictionary(names, fc.string({ unit: 'binary-ascii' }), { maxKeys: 1 }),
@@ -158,7 +156,7 @@ describe('properties', () => {
         seen.add('taken');
       },
     );
-    fc.assert(holds, settings);
+    await fc.assert(holds, settings);
     expect(seen).toEqual(new Set(['refused', 'taken']));
   });
 });
