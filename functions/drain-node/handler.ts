@@ -1,7 +1,6 @@
 import {
   clusterConfig,
   defineFunction,
-  duration,
   formatDuration,
   later,
   nodes,
@@ -10,24 +9,13 @@ import {
   type CloudEvent,
   type Context,
 } from 'onkube';
-import { z } from 'zod';
+import type { z } from 'zod';
 
 const MOST_PODS_NAMED = 3;
 /** Allows for the scheduler learning of the cordon late, and for our clock differing from the API server's. */
 const CORDON_MARGIN_MS = 10_000;
 
-const data = nodes.nodeInput.extend({
-  force: z.boolean().default(false),
-  ignoreDaemonSets: z.boolean().default(true),
-  deleteEmptyDirData: z.boolean().default(false),
-  disableEviction: z.boolean().default(false),
-  podSelector: z.string().optional(),
-  gracePeriod: duration.optional(),
-  skipWaitForDelete: duration.optional(),
-  timeout: duration.prefault('1h'),
-  waitForMasters: z.boolean().default(false),
-});
-type Call = CloudEvent<z.output<typeof data>>;
+type Call = CloudEvent<z.output<typeof nodes.drainInput>>;
 
 function summary(reasons: string[]): string {
   const more = reasons.length - MOST_PODS_NAMED;
@@ -69,7 +57,7 @@ async function drain(event: Call, { kube, service, dryRun }: Context): Promise<u
 }
 
 export default defineFunction({
-  data,
+  data: nodes.drainInput,
   events: [{ step: {} }],
   permissions: [
     { apiGroups: [''], resources: ['nodes'], verbs: ['get', 'patch'] },

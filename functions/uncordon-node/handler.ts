@@ -16,7 +16,8 @@ async function uncordon(
 }
 
 export default defineFunction({
-  data: nodes.nodeInput,
+  // As the undo of a drain it is given that step's whole input.
+  data: nodes.nodeInput.loose(),
   events: [{ step: {} }],
   permissions: [{ apiGroups: [''], resources: ['nodes'], verbs: ['get', 'patch'] }],
   handle: (event, context) => clusterConfig.laterIfUnreachable(uncordon(event, context)),

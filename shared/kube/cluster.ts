@@ -27,7 +27,7 @@ export interface KubeOptions {
   onWrite?: (write: Write) => void;
   /** Told each value of a Secret that is read or written, so that it can be kept out of logs. */
   onSecret?: (value: string) => void;
-  /** Masks secrets in the messages of Events and conditions. */
+  /** Masks secrets in diffs, and in the messages of Events and conditions. */
   redact?: (text: string) => string;
 }
 

@@ -1,7 +1,6 @@
 // What the client library does for us: credential plugins and proxies. It takes a second to load, so it is loaded only
 // for a kubeconfig that needs it.
-import type { Agent } from 'node:http';
-import type { RequestOptions } from 'node:https';
+import type { Agent, RequestOptions } from 'node:https';
 import type { Cluster, KubeConfig, User } from '@kubernetes/client-node';
 import { messageOf } from '../../support/errors.ts';
 import type { Settings } from './kubeconfig.ts';
@@ -21,7 +20,10 @@ async function libraryConfig(cluster: Partial<Cluster>, user: Partial<User>): Pr
 export async function proxyAgent(server: string, proxyUrl: string): Promise<Agent> {
   const options: RequestOptions = {};
   await (await libraryConfig({ server, proxyUrl }, {})).applyToHTTPSOptions(options);
-  return Object.assign(options.agent as Agent, { keepAlive: true });
+  const agent = options.agent as Agent;
+  // The library names TLS settings even when it has none, and an agent's blanks would win over each request's own.
+  const given = Object.entries(agent.options).filter(([, value]) => value !== undefined);
+  return Object.assign(agent, { keepAlive: true, options: Object.fromEntries(given) });
 }
 
 /** Adds KUBERNETES_EXEC_INFO, which the library leaves out and plugins read to choose their answer's version. */

@@ -16,13 +16,18 @@ export async function* watch(api: Api, query: Kind & Selection, options: WatchOp
   const address = { apiVersion, kind, namespace };
   const what = doing('watch', address);
   const timeoutSeconds = Math.round(SHORTEST_WATCH_SECONDS * (1 + Math.random()));
-  const response = await api.stream({
-    verb: 'watch',
-    address,
-    query: { watch: true, allowWatchBookmarks: true, resourceVersion, labelSelector, fieldSelector, timeoutSeconds },
-    deadlineMs: idleTimeoutMs,
-    signal,
-  });
+  const response = await api
+    .stream({
+      verb: 'watch',
+      address,
+      query: { watch: true, allowWatchBookmarks: true, resourceVersion, labelSelector, fieldSelector, timeoutSeconds },
+      deadlineMs: idleTimeoutMs,
+      signal,
+    })
+    .catch((error: unknown) => {
+      if (!signal.aborted) throw error;
+    });
+  if (!response) return;
   const reader = new ChunkReader(response, what);
   const decoder = new WatchDecoder();
   signal.addEventListener('abort', reader.stop);

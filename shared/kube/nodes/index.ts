@@ -1,5 +1,5 @@
 export type { DrainOptions } from './drain-rules.ts';
 export { drain, type Drainage } from './drain.ts';
 export { cordon, taint, uncordon, untaint, type Held, type Holder, type Taint } from './holds.ts';
-export { nodeInput, taintInput } from './inputs.ts';
+export { drainInput, nodeInput, taintInput } from './inputs.ts';
 export { MAINTENANCE_TAINT, nodeJobNamespace } from './own-pods.ts';

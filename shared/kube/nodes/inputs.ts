@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { duration } from '../../support/duration.ts';
 import { LABEL_KEY, LABEL_VALUE } from '../selectors.ts';
 import { NODE_NAME } from './drain.ts';
 import { MAINTENANCE_TAINT } from './own-pods.ts';
@@ -11,4 +12,17 @@ export const taintInput = nodeInput.extend({
   key: z.string().regex(LABEL_KEY, 'must be a taint key, such as example.com/repair').default(MAINTENANCE_TAINT),
   value: z.string().regex(LABEL_VALUE, 'must be a label value').optional(),
   effect: z.enum(['NoSchedule', 'PreferNoSchedule', 'NoExecute']).default('NoSchedule'),
+});
+
+/** kubectl's options and defaults, except that DaemonSets' pods are left without being asked. */
+export const drainInput = nodeInput.extend({
+  force: z.boolean().default(false),
+  ignoreDaemonSets: z.boolean().default(true),
+  deleteEmptyDirData: z.boolean().default(false),
+  disableEviction: z.boolean().default(false),
+  podSelector: z.string().optional(),
+  gracePeriod: duration.optional(),
+  skipWaitForDelete: duration.optional(),
+  timeout: duration.prefault('1h'),
+  waitForMasters: z.boolean().default(false),
 });

@@ -52,7 +52,11 @@ function differing(value: unknown, other: unknown): unknown {
 const isLarge = (sides: unknown[]): boolean => JSON.stringify(sides).length > LARGEST_SHOWN;
 
 /** The hunks of a unified diff of two objects' YAML. An absent side means a creation or a deletion. */
-export async function diffOf(before: Manifest | undefined, after: Manifest | undefined): Promise<string> {
+export async function diffOf(
+  before: Manifest | undefined,
+  after: Manifest | undefined,
+  redact = (text: string) => text,
+): Promise<string> {
   const [{ structuredPatch }, { stringify }] = await Promise.all([import('diff'), import('yaml')]);
   const tooLarge = '(the change is too large to show)';
   const [old, next] = [before && shown(before, undefined), after && shown(after, before)];
@@ -60,7 +64,9 @@ export async function diffOf(before: Manifest | undefined, after: Manifest | und
   if (isLarge(sides)) return tooLarge;
 
   const style = { sortMapEntries: true, lineWidth: 0, aliasDuplicateObjects: false };
-  const [from = '', to = ''] = sides.map((side) => (side === undefined ? '' : stringify(side, style)));
+  // Masked first: YAML would fold and quote a value into a form that is no longer recognised.
+  const masked = (_key: unknown, value: unknown): unknown => (typeof value === 'string' ? redact(value) : value);
+  const [from = '', to = ''] = sides.map((side) => (side === undefined ? '' : stringify(side, masked, style)));
   const patch = structuredPatch('', '', from, to, '', '', { context: 3, maxEditLength: MOST_CHANGED_LINES });
   if (!patch) return tooLarge;
   const range = (start: number, count: number): string => `${count === 0 ? start - 1 : start},${count}`;

@@ -1,7 +1,7 @@
 import { stableId } from '../../support/hash.ts';
 import { truncate } from '../../support/text.ts';
 import { doing } from '../connection/api.ts';
-import { KubeError } from '../errors.ts';
+import { ignoring, KubeError } from '../errors.ts';
 import type { Condition, Kube, Written } from '../kube.ts';
 import type { AnyObject, Target } from '../objects.ts';
 import { conditionsOf } from '../readiness.ts';
@@ -60,14 +60,18 @@ export function timestamp(): string {
   return new Date().toISOString().replace(/\.\d+Z$/, 'Z');
 }
 
-export function setCondition(session: Session, target: Target, condition: Condition): Promise<Written> {
+export async function setCondition(session: Session, target: Target, condition: Condition): Promise<Written> {
   const { type, status, reason } = condition;
   const { redact = (text) => text } = session.options;
   const message = truncate(redact(condition.message ?? ''), LONGEST_CONDITION_MESSAGE);
+  // Without a status endpoint, writing the generation down would raise it again.
+  const countsSpecOnly = (await session.resource(refOf(target)).catch(ignoring('KindMissing')))?.subresources.includes(
+    'status',
+  );
 
   const plan: Change = (live) => {
     // The condition speaks of the spec that the caller saw, which may be older than the live one.
-    const observedGeneration = ('metadata' in target ? target : live).metadata.generation;
+    const observedGeneration = countsSpecOnly ? ('metadata' in target ? target : live).metadata.generation : undefined;
     const conditions = conditionsOf(live);
     const old = conditions.find((entry) => entry.type === type);
     const kept = old?.status === status ? old : undefined;

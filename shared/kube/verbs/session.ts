@@ -83,7 +83,7 @@ export class Session {
     const { onWrite, dryRun = false } = this.options;
     if (!onWrite) return;
     const resourceVersion = dryRun ? undefined : change.after?.metadata.resourceVersion;
-    const diff = await diffOf(change.before, change.after);
+    const diff = await diffOf(change.before, change.after, this.options.redact);
     onWrite({ verb, target: refOf(target), ...(resourceVersion && { resourceVersion }), dryRun, diff });
   }
 }

@@ -1,0 +1,53 @@
+import * as fc from 'fast-check';
+import { expect, it } from 'vitest';
+import { WatchDecoder } from '../../../shared/kube/connection/watch-decoder.ts';
+
+const SEEDED = { seed: 20_240_229, numRuns: 300 };
+const anyEvent = fc.record({
+  type: fc.constantFrom('ADDED', 'MODIFIED', 'DELETED'),
+  object: fc.record({
+    metadata: fc.record({ name: fc.string(), resourceVersion: fc.nat().map(String) }),
+    text: fc.string({ unit: 'binary' }),
+  }),
+});
+const lines = (events: unknown[], end = '\n') =>
+  Buffer.from(events.map((event) => JSON.stringify(event) + end).join(''));
+
+it('gives the same events wherever the bytes are cut', () => {
+  const property = fc.property(
+    fc.array(anyEvent),
+    fc.array(fc.nat()),
+    fc.constantFrom('\n', '\r\n', '\n\n'),
+    (events, cuts, end) => {
+      const bytes = lines(events, end);
+      const ends = [...cuts.map((cut) => cut % (bytes.length + 1)).sort((a, b) => a - b), bytes.length];
+      const decoder = new WatchDecoder();
+      expect(ends.flatMap((to, n) => decoder.push(bytes.subarray(ends[n - 1] ?? 0, to)).events)).toEqual(events);
+    },
+  );
+  fc.assert(property, SEEDED);
+});
+
+it('keeps what came before garbage, and takes nothing after it', () => {
+  const garbage = fc.oneof(
+    fc.json(),
+    fc.string().map((text) => `<${text}`),
+  );
+  const property = fc.property(fc.array(anyEvent), garbage, (events, line) => {
+    const decoded = new WatchDecoder().push(Buffer.concat([lines(events), Buffer.from(`${line}\n`), lines(events)]));
+    expect(decoded.events).toEqual(events);
+    expect(decoded.fault).toHaveProperty('garbage');
+  });
+  fc.assert(property, SEEDED);
+});
+
+it('gives a bookmark no object', () => {
+  const bookmark = { type: 'BOOKMARK', object: { metadata: { resourceVersion: '7' } } };
+  expect(new WatchDecoder().push(lines([bookmark])).events).toEqual([{ type: 'BOOKMARK', resourceVersion: '7' }]);
+});
+
+it('stops holding a line that never ends', () => {
+  const decoder = new WatchDecoder(10);
+  expect(decoder.push(Buffer.alloc(10, 'x')).fault).toBeUndefined();
+  expect(decoder.push(Buffer.from('x')).fault).toEqual({ garbage: 'a line of more than 10 bytes' });
+});
