@@ -64,11 +64,9 @@ export class Intake {
       await this.#journal.append(commit);
     } catch (error) {
       if (error instanceof JournalWriteError) {
-        this.#problems.report(
-          'journal',
-          'write',
-          `${error.message}. Intake has stopped, and resumes when writing works.`,
-        );
+        this.#problems.report('journal', 'write', {
+          message: `${error.message}. Intake has stopped, and resumes when writing works.`,
+        });
       }
       throw error;
     }
@@ -84,7 +82,10 @@ export class Intake {
         this.#problems.clear(`backlog ${name}`, `the backlog of ${name} has room again`);
       if (size < this.#mostBacklog) continue;
       const message = `the backlog of ${name} is full (${waiting} waiting, ${deadLetters} dead letters)`;
-      this.#problems.report(`backlog ${name}`, 'full', `${message}; its events are held back until it shrinks`, 'warn');
+      this.#problems.report(`backlog ${name}`, 'full', {
+        level: 'warn',
+        message: `${message}; its events are held back until it shrinks`,
+      });
       throw new BacklogFullError(message);
     }
   }

@@ -4,10 +4,11 @@ import type { Log } from '../telemetry/log.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
 import { endOf, isWorthRecording, type Attempt } from './completion.ts';
 
-/** Counts a run and logs its end. A success is logged only at the debug level, or a large sync would bury the rest. */
+/** Counts a run and logs its end. A run that had nothing to do is a debug line, or a large sync would bury the rest. */
 export function reportAttempt(attempt: Attempt, log: Log, metrics: Metrics): void {
   if (!isWorthRecording(attempt)) return;
   const { fn, verdict, event } = attempt;
+  const { writes, emitted } = attempt.invocation;
   const { outcome, message } = endOf(attempt);
   const fields = { function: fn.name, key: attempt.claim.address.key, event: event.type, eventId: event.id };
   metrics.observeRun(fn.name, outcome, attempt.endedAt - attempt.startedAt);
@@ -19,7 +20,8 @@ export function reportAttempt(attempt: Attempt, log: Log, metrics: Metrics): voi
     });
   } else if (verdict.type === 'finished') {
     if (outcome === 'dropped') log.info('dropped an event', { ...fields, reason: message });
-    else log.debug('done', fields);
+    else if (writes.length + emitted.length === 0) log.debug('done', fields);
+    else log.info('done', { ...fields, writes: writes.length, emitted: emitted.length });
   } else if (outcome === 'later') {
     log.info(`waiting ${formatDuration(verdict.delayMs)}`, { ...fields, reason: message });
   } else {

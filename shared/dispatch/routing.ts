@@ -4,13 +4,15 @@ import type { ServiceFunction, Trigger } from '../service/service.ts';
 import type { Holds } from './filters.ts';
 import { admission } from './mailbox-rules.ts';
 
+const MATCHED = ['type', 'source', 'subject'] as const;
+
 /** Addresses a posted or emitted event to every function that has a `cloudevent` trigger for it. */
 export type Route = (event: Envelope) => Posting;
 
 export function createRouting(functions: ServiceFunction[], holds: Holds): Route {
   const wants = (trigger: Trigger, event: Envelope): boolean =>
     trigger.type === 'cloudevent' &&
-    Object.entries(trigger.attributes).every(([name, value]) => value === undefined || event[name] === value) &&
+    MATCHED.every((name) => (trigger.attributes[name] ?? event[name]) === event[name]) &&
     holds(trigger, trigger.if, event);
   return (event) => ({
     event,

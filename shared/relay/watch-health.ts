@@ -27,7 +27,7 @@ export function retryDelayMs(failures: number, error: unknown): number {
 }
 
 export function reportClusterProblem(problems: Problems, error: KubeError): void {
-  problems.report('cluster', error.reason, `${error.message}; retrying`);
+  problems.report('cluster', error.reason, { message: `${error.message}; retrying` });
 }
 
 /** How one watch is doing, for readiness, metrics and the log. */
@@ -74,7 +74,7 @@ export class WatchHealth {
     this.#error = error.message;
     this.#ready = error.reason === 'KindMissing';
     const report = (message: string, level?: 'warn') => {
-      this.#problems.report(this.#plan.id, error.reason, message, level, { functions: this.#functions() });
+      this.#problems.report(this.#plan.id, error.reason, { message, level, fields: { functions: this.#functions() } });
     };
     if (error.reason === 'KindMissing') {
       this.phase = 'missing';

@@ -16,7 +16,9 @@ export async function keepPruning(
   log: Log,
   signal: AbortSignal,
 ): Promise<void> {
-  for (await pause(PRUNE_EVERY_MS, signal); !signal.aborted; await pause(PRUNE_EVERY_MS, signal)) {
+  for (;;) {
+    await pause(PRUNE_EVERY_MS, signal);
+    if (signal.aborted) return;
     await journal.prune(retention, Date.now()).catch((error: unknown) => {
       log.warn('old runs could not be pruned', { error: messageOf(error) });
     });

@@ -1,4 +1,6 @@
-import type { Log, LogFields } from './log.ts';
+import type { Log, LogLine } from './log.ts';
+
+type Problem = Omit<LogLine, 'level'> & { level?: 'warn' | 'error' | undefined };
 
 /** Logs a lasting problem once, however often it is met, and says when it is over. */
 export class Problems {
@@ -10,7 +12,7 @@ export class Problems {
   }
 
   /** `kind` tells one problem of a topic from the next, since messages vary between attempts. */
-  report(topic: string, kind: string, message: string, level: 'warn' | 'error' = 'error', fields?: LogFields): void {
+  report(topic: string, kind: string, { level = 'error', message, fields }: Problem): void {
     if (this.#open.get(topic) === kind) return;
     this.#open.set(topic, kind);
     this.#log[level](message, fields);

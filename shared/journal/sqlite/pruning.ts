@@ -20,10 +20,11 @@ const UNUSED_BODIES = `SELECT id FROM bodies WHERE id NOT IN (SELECT body FROM s
   UNION ALL SELECT object FROM events WHERE object NOTNULL UNION ALL SELECT previous FROM events WHERE previous NOTNULL)`;
 
 async function deleteAll(db: Database, table: string, selection: string, ...values: number[]): Promise<void> {
-  for (let deleted = CHUNK; deleted === CHUNK; await setImmediate()) {
+  for (let deleted = CHUNK; deleted === CHUNK;) {
     db.transaction(false, () => {
       deleted = db.run(`DELETE FROM ${table} WHERE rowid IN (${selection} LIMIT ${CHUNK})`, ...values);
     });
+    await setImmediate();
   }
 }
 

@@ -55,7 +55,7 @@ describe('log', () => {
   it('keeps outside text on one line of a terminal', () => {
     const line = prettyLine({ level: 'info', message: 'a\nINFO forged', fields: { key: '\u001b[2J\u009b' } });
     expect(line).toContain('a\\nINFO forged');
-    expect(line).toContain('"\\u001b[2J\\u009b"');
+    expect(line).toContain('\\u001b[2J\\u009b');
   });
 });
 

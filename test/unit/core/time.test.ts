@@ -1,5 +1,5 @@
 import { Cron } from 'croner';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { debounceEnd } from '../../../shared/guards/debounce.ts';
 import { enter, type Ledger } from '../../../shared/guards/ledger.ts';
@@ -53,7 +53,7 @@ describe('the tick to deliver', () => {
     ['* * * * * *', 'UTC', '2020-01-01T00:00:00Z', '2026-01-01T10:20:30.400Z', '2026-01-01T10:20:30Z'],
     ['0 9 * * *', 'Europe/Berlin', '2026-03-27T08:00:00Z', '2026-03-30T06:00:00Z', '2026-03-29T07:00:00Z'],
     ['*/5 * * * *', 'UTC', '2026-01-01T01:00:00Z', '2026-01-01T00:30:00Z', undefined],
-  ])('for %s in %s, served to %s, at %s is %s', (pattern, timezone, served, now, tick) => {
+  ])('for %s in %s, served to %s, at %s is %s', (...[pattern, timezone, served, now, tick]) => {
     expect(latestTick(new Cron(pattern, { timezone }), Date.parse(served), Date.parse(now))).toBe(
       tick && Date.parse(tick),
     );
@@ -69,7 +69,7 @@ describe('debounce', () => {
 });
 
 describe('a ledger', () => {
-  it('never lets more than its limit of distinct ids run in any window, and says truly when there is room', () => {
+  it('never lets more than its limit of distinct ids run in any window, and says truly when there is room', async () => {
     const tries = fc.array(fc.tuple(fc.constantFrom('a', 'b', 'c', 'd', 'e', 'f'), fc.nat(40)), { maxLength: 60 });
     const property = fc.property(tries, fc.integer({ min: 1, max: 4 }), (steps, most) => {
       let ledger: Ledger = [];
@@ -89,6 +89,6 @@ describe('a ledger', () => {
         expect(new Set(ran.filter(([, at]) => at > since).map(([other]) => other)).size).toBeLessThanOrEqual(most);
       }
     });
-    fc.assert(property, { seed: 1, numRuns: 300 });
+    await fc.assert(property, { seed: 1, numRuns: 300 });
   });
 });
