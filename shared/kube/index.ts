@@ -1,6 +1,6 @@
 // The part of this folder that is public API. Only this folder talks to the API server.
 export { isKubeError, KubeError, type KubeErrorReason } from './errors.ts';
-export type { Condition, DeleteOptions, Deletion, Kube, Notice, Patch, Write, Written } from './kube.ts';
+export type { ApplyOptions, Condition, DeleteOptions, Deletion, Kube, Notice, Patch, Write, Written } from './kube.ts';
 export type { AnyObject, Kind, KubeObject, Manifest, ObjectOf, ObjectRef, Target, Wire } from './objects.ts';
 export { readiness, type Readiness } from './readiness.ts';
 export { controllerOf, describeObject, ownerReference, refOf, type OwnerReference } from './references.ts';

@@ -19,6 +19,12 @@ export interface Trial {
   dryRun?: boolean;
 }
 
+export interface ApplyOptions extends Trial {
+  fieldManager?: string;
+  /** The object holds secrets, though it is no Secret: its diff, and any value that an error quotes, is hidden. */
+  confidential?: boolean;
+}
+
 export interface DeleteOptions extends Guard {
   propagation?: 'Background' | 'Foreground' | 'Orphan';
   gracePeriodSeconds?: number;
@@ -50,7 +56,7 @@ export interface Kube {
   list<const K extends Kind>(query: K & Selection): Promise<ObjectOf<K>[]>;
 
   /** Server-side apply. Makes no write when nothing would change, and never deletes to get past an immutable field. */
-  apply(manifest: Manifest, options?: Trial & { fieldManager?: string }): Promise<Written>;
+  apply(manifest: Manifest, options?: ApplyOptions): Promise<Written>;
 
   /** Creates the object unless one of that name exists, which is returned as `unchanged`. */
   create(manifest: Manifest, options?: Trial): Promise<Written>;

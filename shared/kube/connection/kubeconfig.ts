@@ -97,7 +97,8 @@ async function readKubeconfig(file: string): Promise<KubeconfigFile> {
   });
   // PowerShell's `>` writes UTF-16, which kubectl reads.
   const encoding = { fffe: 'utf-16le', feff: 'utf-16be' }[bytes.toString('hex', 0, 2)];
-  const document = parseDocument(new TextDecoder(encoding).decode(bytes), { merge: true, logLevel: 'silent' });
+  const content = new TextDecoder(encoding).decode(bytes).replace(/\r\n?/g, '\n');
+  const document = parseDocument(content, { merge: true, logLevel: 'silent' });
   const [fault] = document.errors;
   if (fault) throw new Error(`the kubeconfig ${file} is not valid YAML at line ${fault.linePos?.[0].line ?? 1}`);
   const parsed = fileSchema(path.dirname(file)).safeParse(document.toJS() ?? {});

@@ -1,7 +1,7 @@
 import type { KubeOptions } from '../cluster.ts';
 import type { Api } from '../connection/api.ts';
 import { ignoring } from '../errors.ts';
-import type { Kube, Trial } from '../kube.ts';
+import type { ApplyOptions, Kube } from '../kube.ts';
 import { apply, create } from './apply.ts';
 import { remove } from './delete.ts';
 import { addFinalizer, amendExisting, edit, removeFinalizer, setCondition } from './edits.ts';
@@ -12,8 +12,8 @@ import { Session } from './session.ts';
 
 export function createKube(api: Api, options: KubeOptions, rehearsal: Rehearsal | undefined): Kube {
   const session = new Session(api, options, rehearsal);
-  const trial = new Session(api, { ...options, dryRun: true, onWrite: undefined }, rehearsal);
-  const sessionFor = (how?: Trial): Session => (how?.dryRun ? trial : session);
+  const sessionFor = ({ dryRun, confidential }: ApplyOptions = {}): Session =>
+    new Session(api, { ...options, confidential, ...(dryRun && { dryRun, onWrite: undefined }) }, rehearsal);
   return {
     get: (ref) => get(session, ref),
     list: (query) => list(session, query),

@@ -62,7 +62,7 @@ export function timestamp(): string {
 
 export async function setCondition(session: Session, target: Target, condition: Condition): Promise<Written> {
   const { type, status, reason } = condition;
-  const { redact = (text) => text } = session.options;
+  const { redact = (text: string) => text } = session.options;
   const message = truncate(redact(condition.message ?? ''), LONGEST_CONDITION_MESSAGE);
   // Without a status endpoint, writing the generation down would raise it again.
   const countsSpecOnly = (await session.resource(refOf(target)).catch(ignoring('KindMissing')))?.subresources.includes(

@@ -44,7 +44,7 @@ function isPointless(error: unknown): boolean {
 }
 
 export async function record(session: Session, target: Target, notice: Notice): Promise<void> {
-  const { fieldManager, redact = (text) => text } = session.options;
+  const { fieldManager, redact = (text: string) => text } = session.options;
   // `kubectl describe` finds an object's Events by its UID.
   const about = refOf(refOf(target).uid ? target : ((await session.read(refOf(target))) ?? target));
   const { type = 'Normal', reason } = notice;

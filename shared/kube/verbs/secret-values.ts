@@ -36,6 +36,13 @@ export function maskOf(...bodies: unknown[]): (text: string) => string {
   };
 }
 
+/** Takes every value out of a refusal. The server prints one that is not plain text in a form with no sure end. */
+export function withoutQuotedValues(text: string): string {
+  return text
+    .replace(/(?<=value: )"(?:[^"\\]|\\.)*"/g, '(hidden)')
+    .replace(/(?<=value: |, got )(?!\(hidden\)).*/s, '(hidden)');
+}
+
 /**
  * Moves `stringData` into `data`, as the server does, so that a Secret or a merge patch can be compared with what is
  * stored and a dropped key is removed. A wrong value is refused here, because the server's refusal would quote it.

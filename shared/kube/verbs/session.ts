@@ -3,15 +3,17 @@ import type { KubeOptions } from '../cluster.ts';
 import type { Answer, Api, Call } from '../connection/api.ts';
 import type { Address, Resource } from '../connection/paths.ts';
 import { isKubeError } from '../errors.ts';
-import type { Write } from '../kube.ts';
+import type { ApplyOptions, Write } from '../kube.ts';
 import type { AnyObject, Kind, Manifest, ObjectRef } from '../objects.ts';
 import { refOf } from '../references.ts';
 import { diffOf } from './diff.ts';
 import type { Rehearsal } from './rehearsal.ts';
-import { isSecret, maskOf, secretValues } from './secret-values.ts';
+import { isSecret, maskOf, secretValues, withoutQuotedValues } from './secret-values.ts';
 
 /** A throttled call waits this often and this long at most. After that, the run's own retry is the better place. */
 const THROTTLE = { retries: 3, firstMs: 250, longestMs: 3000 };
+
+type SessionOptions = KubeOptions & Pick<ApplyOptions, 'confidential'>;
 
 /** Callers never see `managedFields`: it is often half of the object. */
 export function tidy(object: AnyObject): AnyObject {
@@ -21,12 +23,12 @@ export function tidy(object: AnyObject): AnyObject {
 
 /** What the verbs of one `kube` share. Every request passes here, so none escapes an abort or a dry run. */
 export class Session {
-  readonly options: KubeOptions;
+  readonly options: SessionOptions;
   /** Present in a dry run. */
   readonly rehearsal: Rehearsal | undefined;
   readonly #api: Api;
 
-  constructor(api: Api, options: KubeOptions, rehearsal: Rehearsal | undefined) {
+  constructor(api: Api, options: SessionOptions, rehearsal: Rehearsal | undefined) {
     this.#api = api;
     this.options = options;
     this.rehearsal = rehearsal;
@@ -38,10 +40,11 @@ export class Session {
 
   /** `live` is the object that a write changes, whose values the server might quote as well. */
   async send(call: Call, live?: AnyObject): Promise<Answer> {
-    const { signal, dryRun } = this.options;
+    const { signal, dryRun, confidential } = this.options;
     const reads = call.verb === 'get' || call.verb === 'list';
     const query = dryRun && !reads ? { ...call.query, dryRun: 'All' } : call.query;
-    const mask = isSecret(call.address) ? maskOf(call.body, live) : undefined;
+    const secretMask = isSecret(call.address) ? maskOf(call.body, live) : undefined;
+    const mask = secretMask ?? (confidential ? withoutQuotedValues : undefined);
     this.noteSecrets(call.address, call.body);
     for (let failures = 1; ; failures++) {
       try {
@@ -80,10 +83,10 @@ export class Session {
   }
 
   async report(verb: Write['verb'], target: ObjectRef, change: { before?: Manifest; after?: Manifest }): Promise<void> {
-    const { onWrite, dryRun = false } = this.options;
+    const { onWrite, redact, confidential, dryRun = false } = this.options;
     if (!onWrite) return;
     const resourceVersion = dryRun ? undefined : change.after?.metadata.resourceVersion;
-    const diff = await diffOf(change.before, change.after, this.options.redact);
+    const diff = confidential ? '(hidden)' : await diffOf(change.before, change.after, redact);
     onWrite({ verb, target: refOf(target), ...(resourceVersion && { resourceVersion }), dryRun, diff });
   }
 }

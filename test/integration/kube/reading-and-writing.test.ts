@@ -223,6 +223,17 @@ describe('Secrets', () => {
     expect(told).toContain('hunter2');
   });
 
+  it('hides the diff and the refused values of a confidential object', async () => {
+    const apply = (container: object) => kube().apply(deployment(container), { confidential: true });
+    await apply(env('hunter1'));
+    expect(writes).toMatchObject([{ verb: 'create', diff: '(hidden)' }]);
+    for (const container of [{ name: 'hunter 2' }, { image: ['hunter2'] }]) {
+      const { message, causes } = await failure(apply(container));
+      expect(message).toContain('containers');
+      expect(JSON.stringify([message, causes])).not.toMatch(LEAK);
+    }
+  });
+
   it('keeps values out of errors', async () => {
     const { object } = await kube().apply(secret({ stringData: { a: 'hunter1' } }));
     for (const call of [

@@ -18,6 +18,7 @@ afterEach(() => vi.unstubAllEnvs());
 
 it.each([
   ['CRLF and a byte-order mark', `\ufeff${USUAL.replaceAll('\n', '\r\n')}`],
+  ['bare carriage returns', USUAL.replaceAll('\n', '\r')],
   ['UTF-16', Buffer.from(`\ufeff${USUAL}`, 'utf16le')],
   ['a leading ---', `# mine\n---\n${USUAL}`],
   ['a trailing ---', `${USUAL}---\n`],

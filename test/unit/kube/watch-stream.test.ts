@@ -13,7 +13,7 @@ const anyEvent = fc.record({
 const lines = (events: unknown[], end = '\n') =>
   Buffer.from(events.map((event) => JSON.stringify(event) + end).join(''));
 
-it('gives the same events wherever the bytes are cut', () => {
+it('gives the same events wherever the bytes are cut', async () => {
   const property = fc.property(
     fc.array(anyEvent),
     fc.array(fc.nat()),
@@ -25,10 +25,10 @@ it('gives the same events wherever the bytes are cut', () => {
       expect(ends.flatMap((to, n) => decoder.push(bytes.subarray(ends[n - 1] ?? 0, to)).events)).toEqual(events);
     },
   );
-  fc.assert(property, SEEDED);
+  await fc.assert(property, SEEDED);
 });
 
-it('keeps what came before garbage, and takes nothing after it', () => {
+it('keeps what came before garbage, and takes nothing after it', async () => {
   const garbage = fc.oneof(
     fc.json(),
     fc.string().map((text) => `<${text}`),
@@ -38,7 +38,7 @@ it('keeps what came before garbage, and takes nothing after it', () => {
     expect(decoded.events).toEqual(events);
     expect(decoded.fault).toHaveProperty('garbage');
   });
-  fc.assert(property, SEEDED);
+  await fc.assert(property, SEEDED);
 });
 
 it('gives a bookmark no object', () => {
