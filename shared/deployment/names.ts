@@ -1,0 +1,38 @@
+// The names of a deployed service's objects. The manifests make them, and the running pods rely on them.
+import { createHash } from 'node:crypto';
+import { kubernetesName } from '../service/names.ts';
+import type { Service } from '../service/service.ts';
+
+export type ServiceIdentity = Pick<Service, 'name' | 'namespace'>;
+
+/** The port on which every pod of a service takes events. */
+export const POD_PORT = 8080;
+
+/** The CloudEvent extension that names the function an event is for. A Knative Trigger filters on it. */
+export const FUNCTION_EXTENSION = 'onkubefunction';
+
+/** A Service's name is a DNS label. */
+const LONGEST_NAME = 63;
+const DIGEST_LENGTH = 8;
+
+/** The main pod's Deployment, Service and ServiceAccount, and the Knative Broker. */
+export const mainName = (service: ServiceIdentity): string => service.name;
+
+/** A function's ServiceAccount and, if it has a pod of its own, that pod's Deployment and Service. */
+export function functionObjectName(service: ServiceIdentity, fn: string): string {
+  const name = `${service.name}-${kubernetesName(fn)}`;
+  if (name.length <= LONGEST_NAME) return name;
+  const digest = createHash('sha256').update(name).digest('hex').slice(0, DIGEST_LENGTH);
+  return `${name.slice(0, LONGEST_NAME - DIGEST_LENGTH - 1)}-${digest}`;
+}
+
+/** The name under which the API server knows a ServiceAccount of the service. */
+export const accountUser = (service: ServiceIdentity, account: string): string =>
+  `system:serviceaccount:${service.namespace}:${account}`;
+
+/** Where a function with a pod of its own is called, on Kubernetes and on Knative alike. */
+export const functionUrl = (service: ServiceIdentity, fn: string): string =>
+  `http://${functionObjectName(service, fn)}.${service.namespace}.svc`;
+
+/** The Secret whose key `token` every pod gets as ONKUBE_TOKEN. */
+export const tokenSecretName = (service: ServiceIdentity): string => `${service.name}-token`;
