@@ -18,7 +18,7 @@ export const composedPlanOf = ({ target }: ServiceFunction): Plan | undefined =>
 /** What a function declares about the Operations that it starts. */
 function policyOf(fn: ServiceFunction, service: Service): { approval: boolean; calls: string[] } {
   const plan = composedPlanOf(fn);
-  if (plan) return { approval: fn.approval === 'required', calls: functionsOf(plan) };
+  if (plan) return { approval: [fn.approval, plan.approval].includes('required'), calls: functionsOf(plan) };
   if (fn.target.type !== 'handler') return { approval: false, calls: [] };
   const { definition, config } = fn.target;
   const { approval, steps = {} } = definition;

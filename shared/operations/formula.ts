@@ -11,6 +11,7 @@ export interface Formula {
   evaluate: (variables: Variables) => unknown;
 }
 
+const CEL_TYPES = new Set(['bool', 'bytes', 'double', 'int', 'list', 'map', 'null_type', 'string', 'type', 'uint']);
 const MOST_CACHED = 2000;
 const cache = new Map<string, Formula>();
 
@@ -48,11 +49,14 @@ export function formulaOf(source: string): Formula {
   const known = cache.get(source);
   if (known) return known;
   const expression = naming(source, () => compileExpression(source));
-  const formula: Formula = {
-    source,
-    paths: pathsIn(parse(source).ast),
-    evaluate: (variables) => naming(source, () => expression.evaluate(variables)),
+  const paths = pathsIn(parse(source).ast);
+  const types = paths.map(([variable = '']) => variable).filter((name) => CEL_TYPES.has(name));
+  const evaluate = (variables: Variables): unknown => {
+    const hidden = types.find((name) => Object.hasOwn(variables, name));
+    if (hidden === undefined) return expression.evaluate(variables);
+    throw new Error(`"${hidden}" is the name of a CEL type; rename the variable, or write event.data.${hidden}`);
   };
+  const formula: Formula = { source, paths, evaluate: (variables) => naming(source, () => evaluate(variables)) };
   if (cache.size >= MOST_CACHED) cache.clear();
   cache.set(source, formula);
   return formula;

@@ -24,8 +24,9 @@ async function* listThenWatch(cluster: Cluster, namespace: string, name: string 
       signal: leaving.signal,
     };
     for await (const batch of cluster.watch(query, options)) {
-      for (const event of batch) {
-        if (event.type === 'BOOKMARK') continue;
+      // Only the newest version of each, so that a slow reader of a large plan does not fall behind.
+      const changes = batch.filter((event) => event.type !== 'BOOKMARK');
+      for (const event of new Map(changes.map((change) => [change.object.metadata.uid, change])).values()) {
         yield { type: event.type === 'DELETED' ? 'deleted' : 'changed', operation: asOperation(event.object) };
       }
     }
