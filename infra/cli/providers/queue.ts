@@ -1,0 +1,153 @@
+// Checks everything that a command asks for, before anything at all is written.
+import { admit, type Request } from '../../../functions/provider-install/admission.ts';
+import { readInstalled, type Installed } from '../../../functions/provider-install/cluster/inventory.ts';
+import { Halt } from '../../../functions/provider-install/halt.ts';
+import { releaseOf, renderFor } from '../../../functions/provider-install/plan.ts';
+import {
+  isSameInstance,
+  isSameProvider,
+  labelOf,
+  type Instance,
+  type Placed,
+  type Provider,
+} from '../../../functions/provider-install/provider.ts';
+import type { Release } from '../../../functions/provider-install/release/parse.ts';
+import { targetNamespaceOf } from '../../../functions/provider-install/release/render.ts';
+import { readVariables } from '../../../functions/provider-install/release/source.ts';
+import { namesIn, parseTemplate } from '../../../functions/provider-install/release/template.ts';
+import type { Variables } from '../../../functions/provider-install/release/variables.ts';
+import type { ProviderInstall } from '../../../functions/provider-install/resource.ts';
+import type { Session } from '../../../functions/provider-install/session.ts';
+import { RefusedError, UsageError } from '../../../shared/support/errors.ts';
+import type { LocalRelease } from './repository.ts';
+
+export interface Asked {
+  intent: 'install' | 'upgrade';
+  targetNamespace?: string | undefined;
+  watchingNamespace?: string | undefined;
+  env: NodeJS.ProcessEnv;
+}
+
+export interface Item {
+  local: LocalRelease;
+  request: Request & { managedBy: string };
+  variables: Variables;
+  /** The resource as it was when the checks were made. */
+  resource: ProviderInstall | undefined;
+}
+
+export const resourceNameOf = (instance: Placed): string => `${labelOf(instance)}.${instance.namespace}`;
+
+/** Where a resource installs, or would. Empty for one that names no namespace and has not been admitted. */
+export const namespaceOf = ({ spec, status }: ProviderInstall): string =>
+  status?.claim?.namespace ?? spec.targetNamespace ?? '';
+
+export function resourceFor({ installs }: Installed, instance: Placed): ProviderInstall | undefined {
+  const ours = installs.filter((one) => isSameProvider(one.spec, instance) && namespaceOf(one) === instance.namespace);
+  return ours.find(({ status }) => status?.claim) ?? ours[0];
+}
+
+/** The one instance that a command can mean. */
+export function onlyInstance<T extends Placed>(all: T[], provider: Provider, namespace?: string): T | undefined {
+  const found = all.filter((one) => isSameProvider(one, provider) && (namespace ?? one.namespace) === one.namespace);
+  const namespaces = [...new Set(found.map((one) => one.namespace))];
+  if (namespaces.length <= 1) return found[0];
+  throw new UsageError(`${labelOf(provider)} is in ${namespaces.join(' and ')}; choose with --target-namespace`);
+}
+
+/** The environment, over what an earlier command recorded. So a repeat from another shell changes nothing. */
+async function variablesFor(session: Session, local: LocalRelease, asked: Asked, secret?: string): Promise<Variables> {
+  const recorded = await readVariables(session, secret).catch((error: unknown): Variables => {
+    if (error instanceof Halt) return new Map();
+    throw error;
+  });
+  const values = namesIn(parseTemplate(local.files.components)).flatMap((name): [string, string][] => {
+    const value = Object.hasOwn(asked.env, name) ? asked.env[name] : recorded.get(name);
+    return value === undefined ? [] : [[name, value]];
+  });
+  return new Map(values);
+}
+
+async function load(
+  session: Session,
+  local: LocalRelease,
+  asked: Asked,
+  resource: ProviderInstall | undefined,
+): Promise<{ release: Release; variables: Variables }> {
+  const variables = await variablesFor(session, local, asked, resource?.spec.variablesSecret);
+  return { variables, release: releaseOf(session, local.files, local.version, variables) };
+}
+
+function toUpgrade({ instances }: Installed, local: LocalRelease, asked: Asked): Instance {
+  const instance = onlyInstance(instances, local, asked.targetNamespace);
+  if (instance) return instance;
+  const where = asked.targetNamespace === undefined ? '' : ` in the namespace ${asked.targetNamespace}`;
+  throw new RefusedError(`${labelOf(local)} is not installed${where}; use "onkube provider install"`);
+}
+
+/** The release's own namespace is known only once it is read, which may need the variables recorded for it. */
+async function defaultNamespace(
+  session: Session,
+  local: LocalRelease,
+  asked: Asked,
+  state: Installed,
+): Promise<string> {
+  const likely = state.installs.find(({ spec }) => isSameProvider(spec, local));
+  return targetNamespaceOf((await load(session, local, asked, likely)).release, undefined);
+}
+
+async function itemFor(session: Session, local: LocalRelease, asked: Asked, state: Installed): Promise<Item> {
+  const { type, name, version } = local;
+  const old = asked.intent === 'upgrade' ? toUpgrade(state, local, asked) : undefined;
+  const namespace = old?.namespace ?? asked.targetNamespace ?? (await defaultNamespace(session, local, asked, state));
+  const placed = { type, name, namespace };
+  const resource = resourceFor(state, placed);
+  if (resource?.metadata.deletionTimestamp)
+    throw new RefusedError(`${resource.metadata.name} is being deleted; finish that with "onkube provider delete"`);
+  const { release, variables } = await load(session, local, asked, resource);
+  const request = {
+    ...placed,
+    namespace: targetNamespaceOf(release, namespace),
+    version,
+    contract: release.contract,
+    upgradeFrom: old?.version === version ? undefined : old?.version,
+    watchedNamespace: old ? old.watchedNamespace : asked.watchingNamespace,
+    managedBy: resource?.metadata.name ?? resourceNameOf(placed),
+  };
+  await renderFor(session.kube, release, request);
+  return { local, request, variables, resource };
+}
+
+/** Faults of all the releases are told together, so that one round of exports is enough. */
+async function itemsFor(session: Session, releases: LocalRelease[], asked: Asked, state: Installed): Promise<Item[]> {
+  const items: Item[] = [];
+  const faults: { reason: string; line: string }[] = [];
+  for (const local of releases) {
+    try {
+      items.push(await itemFor(session, local, asked, state));
+    } catch (error) {
+      if (!(error instanceof Halt)) throw error;
+      faults.push({ reason: error.reason, line: `${local.folder}: ${error.message}` });
+    }
+  }
+  if (faults.length === 0) return items;
+  const Failure = faults.some(({ reason }) => reason === 'InvalidRelease') ? UsageError : RefusedError;
+  throw new Failure(faults.map(({ line }) => line).join('\n'));
+}
+
+export async function checkQueue(session: Session, releases: LocalRelease[], asked: Asked): Promise<Item[]> {
+  const state = await readInstalled(session.kube, session.namespace);
+  const items = await itemsFor(session, releases, asked, state);
+  // Each is judged beside the others as they will be by its turn, and those after it as about to be upgraded.
+  let instances = state.instances.map((instance): Instance => {
+    const { request } = items.find((item) => isSameInstance(item.request, instance)) ?? {};
+    return request?.upgradeFrom ? { ...instance, upgradingTo: request.version } : instance;
+  });
+  for (const { request } of items) {
+    if (request.type !== 'core' && !instances.some(({ type }) => type === 'core'))
+      throw new RefusedError(`${labelOf(request)} needs a core provider, and none is installed; add --core`);
+    admit(request, instances);
+    instances = [...instances.filter((instance) => !isSameInstance(instance, request)), request];
+  }
+  return items;
+}
