@@ -1,6 +1,7 @@
 // From one entry under `functions` to the function that runs.
 import { resolve } from 'node:path';
 import { definitionSettings, reportOnCode } from './definition-settings.ts';
+import type { HookEntry } from './hook-entries.ts';
 import type { Report } from './report.ts';
 import type { Entry, Tuning } from './schema.ts';
 import type { SecretSource, ServiceFunction } from './service.ts';
@@ -67,9 +68,10 @@ export async function loadEntry(
   entry: Entry,
   around: Surroundings,
   report: Report,
-): Promise<LoadedEntry | undefined> {
+): Promise<LoadedEntry | HookEntry | undefined> {
   const listed = entry.events && resolveTriggers(name, entry.events, report.at('events'));
   const target = await loadTarget(entry, around, report);
+  if (target?.type === 'hooks') return { name, hooks: target, entry, report };
   const own = target && (await definitionSettings(target, entry, around.service, reportOnCode(report)));
   if (!target || !own) return undefined;
 

@@ -3,9 +3,10 @@ import { UsageError } from '../support/errors.ts';
 import { suggestion } from '../support/suggest.ts';
 import type { BuiltIns } from './built-ins.ts';
 import { withCalledSteps } from './called-steps.ts';
+import { extensionOf, type HookEntry } from './hook-entries.ts';
 import { checkEntry, loadEntry, type LoadedEntry } from './load-entry.ts';
 import { readServiceFile, type ServiceFile } from './read-service-file.ts';
-import type { Service, ServiceFunction } from './service.ts';
+import type { Service } from './service.ts';
 import type { Surroundings } from './targets.ts';
 
 export interface LoadOptions {
@@ -14,14 +15,17 @@ export interface LoadOptions {
   stage?: string | undefined;
   /** For `${env:X}`. The default is this process's environment. */
   env?: NodeJS.ProcessEnv | undefined;
-  /** Load the code of this function alone, and return no other. The whole file is still checked. */
+  /** Load the code of this function alone, and return no other. The whole file is still checked. A hook brings all hooks. */
   only?: string | undefined;
 }
 
-async function loadFunctions(written: ServiceFile, around: Surroundings, only?: string): Promise<ServiceFunction[]> {
+type Loaded = Pick<Service, 'functions' | 'hooks'>;
+
+async function loadEntries(written: ServiceFile, around: Surroundings, only?: string): Promise<Loaded> {
   // A name that the file lacks may be a step that another function brings, which only that function's code can tell.
   const isAlone = only !== undefined && written.entries.has(only);
   const entries: LoadedEntry[] = [];
+  const hookEntries: HookEntry[] = [];
   for (const [name, entry] of written.entries) {
     if (!entry) continue;
     const report = written.findings.reportAt(['functions', name]);
@@ -30,17 +34,22 @@ async function loadFunctions(written: ServiceFile, around: Surroundings, only?: 
       continue;
     }
     const loaded = await loadEntry(name, entry, around, report);
-    if (loaded) entries.push(loaded);
+    if (loaded && 'hooks' in loaded) hookEntries.push(loaded);
+    else if (loaded) entries.push(loaded);
   }
-  const all = isAlone ? entries : await withCalledSteps(entries, [...written.entries.keys()], around);
-  return all.map((loaded) => loaded.function);
+  // A service's hooks are one extension, and only their code tells which of the other entries belong to it.
+  if (isAlone && hookEntries.length > 0) return loadEntries(written, around);
+  const declared = [...written.entries.keys()].filter((name) => !hookEntries.some((hook) => hook.name === name));
+  const all = isAlone ? entries : await withCalledSteps(entries, declared, around);
+  return { functions: all.map((loaded) => loaded.function), hooks: await extensionOf(hookEntries) };
 }
 
-function select(functions: ServiceFunction[], { file, only }: LoadOptions): ServiceFunction[] {
-  if (only === undefined) return functions;
+function select({ functions, hooks }: Loaded, { file, only }: LoadOptions): Loaded {
+  if (only === undefined) return { functions, hooks };
+  if (hooks?.entries.some(({ name }) => name === only)) return { functions: [], hooks };
   const selected = functions.filter(({ name }) => name === only);
-  if (selected.length > 0) return selected;
-  const names = functions.map(({ name }) => name);
+  if (selected.length > 0) return { functions: selected };
+  const names = [...functions, ...(hooks?.entries ?? [])].map(({ name }) => name);
   throw new UsageError(`${file}: there is no function "${only}"; ${suggestion(only, names)}`);
 }
 
@@ -53,7 +62,7 @@ export async function loadService(options: LoadOptions): Promise<Service> {
   // Stand-ins for a wrong name or provider let the functions be checked too.
   const service = { name: name ?? 'service', namespace: provider?.namespace ?? 'default' };
   const around = { folder: dirname(file), service, builtIns };
-  const functions = await loadFunctions(written, around, only);
+  const loaded = await loadEntries(written, around, only);
   if (findings.failed || name === undefined || !provider) throw findings.failure;
 
   const { runs, age, duplicates, backlog } = provider.retention;
@@ -63,7 +72,7 @@ export async function loadService(options: LoadOptions): Promise<Service> {
     provider: provider.name,
     file,
     retention: { runs, ageMs: age, duplicatesMs: duplicates, backlog },
-    functions: select(functions, options),
+    ...select(loaded, options),
     warnings: findings.warnings,
   };
 }

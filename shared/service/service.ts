@@ -3,6 +3,7 @@ import type { Expression } from '../events/expression.ts';
 import type { FieldPath } from '../events/field-path.ts';
 import type { ResourceAction } from '../events/types.ts';
 import type { FunctionDefinition } from '../function/define.ts';
+import type { Extension } from '../hooks/extension.ts';
 import type { Plan } from '../operations/plan.ts';
 import type { Permission } from './inputs.ts';
 
@@ -130,6 +131,8 @@ export interface Service {
   file: string;
   retention: Retention;
   functions: ServiceFunction[];
+  /** The entries that Cluster API calls. They take no events, and are not among `functions`. */
+  hooks?: Extension | undefined;
   /** Things that are allowed but probably not meant, each with its file and line. */
   warnings: string[];
 }

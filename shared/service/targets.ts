@@ -1,6 +1,7 @@
 // What an entry runs: a handler, a built-in, a URL or steps.
 import { resolve } from 'node:path';
 import type { FunctionDefinition } from '../function/define.ts';
+import { isTopologyPatches, type TopologyPatches } from '../hooks/define.ts';
 import { TRACKS, type Plan } from '../operations/plan.ts';
 import { messageOf } from '../support/errors.ts';
 import { isRecord } from '../support/records.ts';
@@ -22,6 +23,13 @@ export interface Surroundings {
 }
 
 type Code = Pick<HandlerTarget, 'definition' | 'origin'>;
+
+/** Code that answers Cluster API's hooks in place of events. */
+export interface HooksTarget {
+  type: 'hooks';
+  patches: TopologyPatches;
+  origin: { file: string } | { uses: string };
+}
 
 /** Each kind of target, with the keys that go with it alone. */
 const TARGET_KEYS = {
@@ -50,15 +58,19 @@ export function targetKeyOf(entry: Entry, report: Report): TargetKey | undefined
   return target;
 }
 
-async function builtInCode(name: string, builtIns: BuiltIns): Promise<Code> {
-  const load = builtIns.get(name);
-  if (!load) throw new Error(`is not a built-in function; ${suggestion(name, builtIns.keys())}`);
-  return { definition: await definitionIn(await load()), origin: { uses: name } };
+async function codeIn(module: Record<string, unknown>, origin: HooksTarget['origin']): Promise<Code | HooksTarget> {
+  if (isTopologyPatches(module.default)) return { type: 'hooks', patches: module.default, origin };
+  return { definition: await definitionIn(module), origin };
 }
 
-async function handlerCode(written: string, folder: string): Promise<Code> {
-  const definition = await definitionIn(await importHandler(folder, written));
-  return { definition, origin: { file: resolve(folder, written) } };
+async function builtInCode(name: string, builtIns: BuiltIns): Promise<Code | HooksTarget> {
+  const load = builtIns.get(name);
+  if (!load) throw new Error(`is not a built-in function; ${suggestion(name, builtIns.keys())}`);
+  return codeIn(await load(), { uses: name });
+}
+
+async function handlerCode(written: string, folder: string): Promise<Code | HooksTarget> {
+  return codeIn(await importHandler(folder, written), { file: resolve(folder, written) });
 }
 
 async function composedCode(plan: Plan, namespace: string, report: Report): Promise<Code> {
@@ -72,10 +84,12 @@ async function composedCode(plan: Plan, namespace: string, report: Report): Prom
   return { definition: composedFunction(plan, { namespace }), origin: { steps: plan } };
 }
 
-async function codeOf(entry: Entry, around: Surroundings, report: Report): Promise<Code> {
-  const { handler, uses = '', steps, description, lock, onFailure, onCancel, rollback } = entry;
-  if (steps)
-    return composedCode({ description, lock, steps, onFailure, onCancel, rollback }, around.service.namespace, report);
+async function codeOf(entry: Entry, around: Surroundings, report: Report): Promise<Code | HooksTarget> {
+  const { handler, uses = '', steps, description, lock, approval, onFailure, onCancel, rollback } = entry;
+  if (steps) {
+    const plan = { description, lock, approval, steps, onFailure, onCancel, rollback };
+    return composedCode(plan, around.service.namespace, report);
+  }
   return handler === undefined ? builtInCode(uses, around.builtIns) : handlerCode(handler, around.folder);
 }
 
@@ -102,12 +116,13 @@ export async function loadTarget(
   entry: Entry,
   around: Surroundings,
   report: Report,
-): Promise<HandlerTarget | UrlTarget | undefined> {
+): Promise<HandlerTarget | UrlTarget | HooksTarget | undefined> {
   const key = targetKeyOf(entry, report);
   if (!key) return undefined;
   if (entry.url !== undefined) return urlTarget(entry.url, entry, report);
   try {
-    return await configure(await codeOf(entry, around, report), entry.with ?? {}, report.at('with'));
+    const code = await codeOf(entry, around, report);
+    return 'patches' in code ? code : await configure(code, entry.with ?? {}, report.at('with'));
   } catch (error) {
     report.error([key], messageOf(error));
     return undefined;

@@ -1,17 +1,29 @@
 import { dirname, relative } from 'node:path';
 import type { Command } from 'commander';
-import type { Service, ServiceFunction, Trigger } from '../../../shared/service/service.ts';
+import { patchesHandler } from '../../../shared/hooks/extension.ts';
+import type { HandlerTarget, Service, ServiceFunction, Trigger } from '../../../shared/service/service.ts';
 import { counted } from '../../../shared/support/text.ts';
+import { checkFrozen } from '../hooks.ts';
 import { addCommand, outputOption, type CommonOptions, type OutputOptions } from '../options.ts';
 import { formatTable, print, printJson } from '../output.ts';
 import { loadServiceFor } from '../service.ts';
 
-function describeTarget({ target }: ServiceFunction, service: Service): string {
-  // Only the host: a webhook's path or query is often its credential.
-  if (target.type === 'url') return `url ${new URL(target.url).host}`;
-  const { origin } = target;
+function describeOrigin(origin: HandlerTarget['origin'], service: Service): string {
   if ('file' in origin) return relative(dirname(service.file), origin.file);
   return 'uses' in origin ? `built-in ${origin.uses}` : counted(origin.steps.steps.length, 'step');
+}
+
+function describeTarget({ target }: ServiceFunction, service: Service): string {
+  // Only the host: a webhook's path or query is often its credential.
+  return target.type === 'url' ? `url ${new URL(target.url).host}` : describeOrigin(target.origin, service);
+}
+
+function hooksOf(service: Service): { name: string; runs: string; handlers: string[] }[] {
+  return (service.hooks?.entries ?? []).map(({ name, origin, versions }) => ({
+    name,
+    runs: describeOrigin(origin, service),
+    handlers: versions.map(patchesHandler),
+  }));
 }
 
 function describeTrigger(trigger: Trigger): string {
@@ -38,8 +50,9 @@ function printSummary(service: Service, file: string): void {
     describeTarget(fn, service),
     [...new Set(fn.triggers.map(describeTrigger))].join(', ') || 'none',
   ]);
+  rows.push(...hooksOf(service).map((hook) => [hook.name, hook.runs, hook.handlers.join(', ')]));
   if (rows.length > 0) print(`${formatTable(['FUNCTION', 'RUNS', 'TRIGGERS'], rows)}\n`);
-  const counts = [counted(functions.length, 'function'), counted(warnings.length, 'warning')];
+  const counts = [counted(rows.length, 'function'), counted(warnings.length, 'warning')];
   print(`${file} is valid: service ${name}, ${counts.join(', ')}`);
 }
 
@@ -49,14 +62,16 @@ function summaryOf(service: Service): object {
     runs: describeTarget(fn, service),
     triggers: fn.triggers.map(({ id, type }) => ({ id, type })),
   }));
-  return { service: service.name, namespace: service.namespace, functions, warnings: service.warnings };
+  const { name, namespace, hooks, warnings } = service;
+  return { service: name, namespace, functions, ...(hooks && { hooks: hooksOf(service) }), warnings };
 }
 
 export function register(program: Command): void {
   addCommand(program, 'check', 'Validate serverless.yaml and its handlers, without a cluster')
     .addOption(outputOption())
     .action(async (options: CommonOptions & OutputOptions) => {
-      const service = await loadServiceFor(options);
+      const loaded = await loadServiceFor(options);
+      const service = { ...loaded, warnings: [...loaded.warnings, ...(await checkFrozen(loaded))] };
       if (options.output === 'json') printJson(summaryOf(service));
       else printSummary(service, options.config);
     });

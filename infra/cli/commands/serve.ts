@@ -7,6 +7,7 @@ import { connectCluster } from '../../../shared/kube/connect.ts';
 import { UsageError } from '../../../shared/support/errors.ts';
 import type { Log } from '../../../shared/telemetry/log.ts';
 import { createLogger } from '../../../shared/telemetry/logger.ts';
+import { asksForHooks, serveHooks, withHookOptions, type HookOptions } from '../hooks.ts';
 import {
   addCommand,
   positiveDuration,
@@ -17,7 +18,7 @@ import {
 } from '../options.ts';
 import { loadServiceFor } from '../service.ts';
 
-interface ServeOptions extends CommonOptions, LogOptions {
+interface ServeOptions extends CommonOptions, LogOptions, HookOptions {
   host?: string;
   port?: number;
   drainTimeout?: number;
@@ -42,6 +43,9 @@ async function serve(name: string, options: ServeOptions): Promise<void> {
   const { host = isInPod(env) ? '0.0.0.0' : '127.0.0.1', port = portFrom(env) } = options;
   const log = createLogger({ level: options.logLevel, format: options.logFormat });
   const service = await loadServiceFor(options, name);
+  if (service.hooks) return serveHooks(service, { ...options, host, port }, log);
+  if (asksForHooks(options))
+    throw new UsageError(`${name} is no hook; leave out --hooks-port, --tls-cert and --tls-key`);
   const fn = service.functions.find((candidate) => candidate.name === name);
   if (!fn) throw new UsageError(`${service.name} has no function ${name}`);
   for (const warning of service.warnings) log.warn(warning);
@@ -65,7 +69,9 @@ async function serve(name: string, options: ServeOptions): Promise<void> {
 }
 
 export function register(program: Command): void {
-  withLogOptions(addCommand(program, 'serve <function>', 'Run one function as a Knative-style HTTP service'))
+  withHookOptions(
+    withLogOptions(addCommand(program, 'serve <function>', 'Run one function as a Knative-style HTTP service')),
+  )
     .option('--host <address>', 'the address to listen on (default: 0.0.0.0 in a pod, and 127.0.0.1 elsewhere)')
     .option(
       '--port <port>',

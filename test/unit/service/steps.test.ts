@@ -97,3 +97,12 @@ describe('loading only one function', () => {
     await expect(namesIn(yaml, 'rebot')).rejects.toThrow('there is no function "rebot"; did you mean "reboot"?');
   });
 });
+
+describe('an entry with steps', () => {
+  it('passes its need of approval on to the plan', async () => {
+    const [composed] = await functionsIn(
+      file('a: { approval: required, events: [{ start: {} }], steps: [{ id: one, function: drain }] }'),
+    );
+    expect(composed).toMatchObject({ target: { origin: { steps: { approval: 'required' } } } });
+  });
+});
