@@ -5,7 +5,7 @@ import { openSqliteJournal, openThrowawayJournal } from '../../../shared/journal
 import { connectCluster } from '../../../shared/kube/connect.ts';
 import { launch, type Launched } from '../../../shared/runtime/launch.ts';
 import type { Service } from '../../../shared/service/service.ts';
-import { UsageError } from '../../../shared/support/errors.ts';
+import { messageOf, UsageError } from '../../../shared/support/errors.ts';
 import { suggestion } from '../../../shared/support/suggest.ts';
 import type { Log } from '../../../shared/telemetry/log.ts';
 import { createLogger } from '../../../shared/telemetry/logger.ts';
@@ -53,16 +53,24 @@ async function run(options: RunOptions): Promise<void> {
   for (const warning of service.warnings) log.warn(warning);
   surviveStrayErrors(log);
 
+  const cluster = connectCluster({ context: options.context });
+  const where = await cluster.describe().catch((error: unknown) => {
+    // Any other trouble with the kubeconfig may pass, and matters only to a service that uses the cluster.
+    if (options.context !== undefined) throw new UsageError(messageOf(error));
+  });
   const directory = dryRun ? undefined : stateDirectory(options);
   const journal = directory === undefined ? openThrowawayJournal() : openSqliteJournal(directory);
-  const cluster = connectCluster({ context: options.context });
   let unpublish: (() => Promise<void>) | undefined;
   try {
     const timing = { watchIdleTimeoutMs: options.watchIdleTimeout, drainTimeoutMs: options.drainTimeout };
     const launched = await launch({ service, journal, cluster, log, host, port, token, only, dryRun, ...timing });
     stopOnSignals(launched, log);
     if (directory !== undefined) unpublish = publishAddress(directory, launched.url, log);
-    log.info(`${service.name} is running${dryRun ? ' as a dry run' : ''}`, { url: launched.url, journal: directory });
+    log.info(`${service.name} is running${dryRun ? ' as a dry run' : ''}`, {
+      url: launched.url,
+      ...where,
+      journal: directory,
+    });
     await launched.finished;
     log.info('stopped');
   } finally {

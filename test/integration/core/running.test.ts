@@ -158,6 +158,7 @@ describe('run', () => {
   it.each([
     [['--host', '0.0.0.0'], 'without a token'],
     [['--only', 'g'], 'did you mean "f"?'],
+    [['--context', 'nowhere'], 'nowhere'],
     [['--port', 'http'], 'Give a whole number'],
     [['--drain-timeout', '5'], 'is not a duration'],
   ])('takes %j as wrong usage', async (args, message) => {
