@@ -1,8 +1,14 @@
-import { clusterConfig, duration } from 'onkube';
+import { clusterConfig, duration, nodes } from 'onkube';
 import { z } from 'zod';
 
-/** The options of a step that are handed on unread. The step's own schema checks them. */
-const stepInput = z.record(z.string(), z.json());
+const drainOptions = nodes.drainInput.omit({ node: true, waitForMasters: true });
+
+/** Checked now, not in the middle of a roll, but kept as written: the plan hands them to `drain-node`. */
+const drain = z.record(z.string(), z.unknown()).superRefine((options, context) => {
+  for (const { path, message } of drainOptions.safeParse(options).error?.issues ?? []) {
+    context.addIssue({ code: 'custom', path, message });
+  }
+});
 
 export const settingsSchema = clusterConfig.restartSettings
   .safeExtend({
@@ -10,7 +16,7 @@ export const settingsSchema = clusterConfig.restartSettings
     services: clusterConfig.serviceNames.optional(),
     endpointsTimeout: duration.prefault('5m'),
     handOver: z.boolean().default(false),
-    drain: stepInput.prefault({}),
+    drain: drain.default({}),
   })
   .refine(({ handOver, strategy }) => !handOver || strategy === 'kubeadm', {
     path: ['handOver'],
