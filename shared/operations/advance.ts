@@ -6,7 +6,7 @@ import { counted } from '../support/text.ts';
 import { activeCalls } from './calls.ts';
 import { holds } from './formula.ts';
 import type { ActiveStep, OperationStatus, Progress } from './operation.ts';
-import type { Track } from './plan.ts';
+import { TRACKS, type Track } from './plan.ts';
 import type { Expansion, PlannedStep } from './planned.ts';
 import { endedCount, markEnded, stepsInTurn } from './progress.ts';
 import type { Draft } from './store.ts';
@@ -15,7 +15,7 @@ import { announce, describeFailure, fail, setPhase, shortened, timeAt } from './
 
 /** A step that is left behind half done counts as failed, so that hooks and undos see to it. */
 export function interrupt(status: OperationStatus): void {
-  const unfinished = Object.values(status.progress ?? {}).flatMap((progress) => progress?.active ?? []);
+  const unfinished = TRACKS.flatMap((track) => status.progress?.[track]?.active ?? []);
   for (const active of unfinished.filter(({ failed }) => !failed)) {
     Object.assign(active, { failed: true, notBefore: undefined, message: 'interrupted' });
   }

@@ -19,7 +19,8 @@ const describe = (problems: Problem[]): string =>
 function tryInputs(steps: PlannedStep[]): void {
   for (const step of steps.filter(({ conditions }) => conditions.length === 0)) {
     try {
-      for (const call of [step, step.undo]) if (call?.scope.reads.size === 0) inputOf(call, {});
+      if (step.scope.reads.size === 0) inputOf(step, {});
+      if (step.undo?.scope.reads.size === 0 && step.undo.conditions.length === 0) inputOf(step.undo, {});
     } catch (error) {
       throw new Error(`${step.id}: ${messageOf(error)}`, { cause: error });
     }

@@ -44,7 +44,7 @@ export function composedFunction(plan: Plan, { namespace }: { namespace: string 
   return defineFunction({
     permissions: operationPermissions(namespace),
     async handle(event, context) {
-      const frozen = planFor(plan, event as Envelope);
+      const frozen = planFor(plan, event);
       const uid = isResourceEvent(event) ? event.data.object.metadata.uid : undefined;
       const twin = uid && event.type === EventType.existing ? await underWay(frozen, uid, context) : undefined;
       if (twin) {

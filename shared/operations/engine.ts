@@ -11,6 +11,7 @@ import { isKubeError } from '../kube/errors.ts';
 import type { Permission } from '../service/inputs.ts';
 import type { Service, ServiceFunction } from '../service/service.ts';
 import { messageOf } from '../support/errors.ts';
+import type { Log } from '../telemetry/log.ts';
 import { composedPlanOf, isStep } from './admission.ts';
 import { firstInLine } from './lock.ts';
 import { asOperation, getOperation, listOperations, OPERATION, PRUNED_LIST, type Operation } from './operation.ts';
@@ -34,6 +35,11 @@ const RESYNC_MS = 15 * 60_000;
 function isStuck({ status }: Operation): boolean {
   if (status?.phase !== 'Running') return status?.phase === 'Failed';
   return Date.now() - Date.parse(status.movedAt ?? '') > STUCK_MS;
+}
+
+function logPhase(log: Log, before: Operation | undefined, after: Operation | undefined): void {
+  const { phase, message = '' } = after?.status ?? {};
+  if (phase && phase !== before?.status?.phase) log[phase === 'Failed' ? 'error' : 'info'](`${phase}: ${message}`);
 }
 
 /** The Operation itself, whoever may be next for its lock, and the pruning of those that have ended. */
@@ -65,9 +71,7 @@ function engineDefinition(service: Service, invoke: Invoker['invoke'], hooks: En
     const visit = operation && new Visit(engine, context, operation, handover);
     const next = await visit?.run();
     hooks.onStuck?.(key, visit?.operation !== undefined && isStuck(visit.operation));
-    const { phase, message } = visit?.operation?.status ?? {};
-    if (phase && phase !== operation?.status?.phase)
-      log[phase === 'Failed' ? 'error' : 'info'](`${phase}: ${message ?? ''}`);
+    logPhase(log, operation, visit?.operation);
     return next;
   }
 

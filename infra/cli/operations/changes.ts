@@ -37,7 +37,7 @@ async function* listThenWatch(cluster: Cluster, namespace: string, name: string 
 
 /** Never ends. An Operation may be restarting the API server, so once that has answered, any failure is waited out. */
 export async function* changesOf(cluster: Cluster, namespace: string, name?: string): AsyncGenerator<Change> {
-  for (let answered = false; ; await pause(RECONNECT_MS)) {
+  for (let answered = false; ;) {
     try {
       for await (const change of listThenWatch(cluster, namespace, name)) {
         yield change;
@@ -47,5 +47,6 @@ export async function* changesOf(cluster: Cluster, namespace: string, name?: str
       if (!isKubeError(error) || !answered) throw error;
       if (error.reason !== 'Expired') yield { type: 'unreachable', message: error.message };
     }
+    await pause(RECONNECT_MS);
   }
 }

@@ -294,7 +294,10 @@ describe('a lock', () => {
 describe('a person', () => {
   test('pauses a plan after the call in flight, and resumes it', async () => {
     const stage = await running();
-    stage.script.reply = async ({ step }) => void (step === 'a' && (await stage.control('plan', 'pause')));
+    stage.script.reply = async ({ step }) => {
+      if (step === 'a') await stage.control('plan', 'pause');
+      return undefined;
+    };
     await stage.create('plan', { steps: [act('a'), act('b')] });
     await stage.until('plan', (operation) => expect(statesOf(operation).a).toBe('completed'));
     await eventually(() => stage.heard.length > 0 && stage.service.waiting() === 0);

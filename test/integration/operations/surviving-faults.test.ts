@@ -148,7 +148,10 @@ test('replace-dead-node gets past pods that never finish terminating, and starts
 test('a step that completes while the API server is down is recorded later, and not called again', async () => {
   const stage = await setStage(cp);
   onTestFinished(() => cp.startApiServer());
-  stage.script.reply = async ({ step }) => void (step === 'a' && (await cp.stopApiServer()));
+  stage.script.reply = async ({ step }) => {
+    if (step === 'a') await cp.stopApiServer();
+    return undefined;
+  };
   const service = await stage.start();
   await stage.create('plan', { steps: [act('a'), act('b')] });
   await eventually(async () => {

@@ -231,7 +231,7 @@ test.for([
 });
 
 test('pruning takes the old and the surplus, and spares what runs, holds a lock or owes an event', () => {
-  const make = (name: string, phase: string, end: number, more = {}, metadata = {}) =>
+  const make = (name: string, phase: string, end: number, { more = {}, metadata = {} } = {}) =>
     ({ metadata: { name, ...metadata }, status: { phase, finishedAt: new Date(end).toISOString(), ...more } }) as Draft;
   const namesDue = (operations: Draft[]) => duePruning(operations, 1000, 5000).map(({ metadata }) => metadata.name);
   const mixed = [
@@ -241,7 +241,10 @@ test('pruning takes the old and the surplus, and spares what runs, holds a lock 
       make('new', 'Cancelled', 4500),
       make('running', 'Running', 0),
     ],
-    ...[make('holder', 'Failed', 0, {}, { finalizers: ['f'] }), make('owing', 'Completed', 0, { outbox: [{}] })],
+    ...[
+      make('holder', 'Failed', 0, { metadata: { finalizers: ['f'] } }),
+      make('owing', 'Completed', 0, { more: { outbox: [{}] } }),
+    ],
   ];
   expect(namesDue(mixed)).toEqual(['old', 'old-failure']);
   expect(namesDue(Array.from({ length: 202 }, (_, n) => make(`n${n}`, 'Completed', 4500 + n)))).toEqual(['n1', 'n0']);
