@@ -1,6 +1,6 @@
 // Claim templates cannot change. To grow one, the claims grow and the StatefulSet is made anew around its running pods.
 import type { V1PersistentVolumeClaim } from '@kubernetes/client-node';
-import { canonicalJson, ownerReference, type Wire } from 'onkube';
+import { bytesIn, canonicalJson, ownerReference, type Wire } from 'onkube';
 import { z } from 'zod';
 import type { Change } from '../changes.ts';
 import {
@@ -15,7 +15,6 @@ import {
 } from '../kinds.ts';
 import { refuseIfAny } from '../refusal.ts';
 import type { WantedWorkload } from '../render/workload.ts';
-import { bytesIn } from './quantity.ts';
 import { parseJson } from './stamp.ts';
 
 type Template = Wire<V1PersistentVolumeClaim>;

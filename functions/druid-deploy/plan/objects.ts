@@ -1,12 +1,11 @@
 // How every kind but the workloads is brought up to date. Its rendered part is replaced whole rather than applied, so
 // that a field which the operator once wrote goes when the resource drops it.
-import type { KubeObject, Manifest, ObjectOf } from 'onkube';
+import { bytesIn, type KubeObject, type Manifest, type ObjectOf } from 'onkube';
 import type { Operation } from 'rfc6902';
 import type { Change } from '../changes.ts';
 import { CLAIM, CONFIG_MAP, isTerminating, SERVICE, type Claim } from '../kinds.ts';
 import type { Wanted } from '../render/wanted.ts';
 import { sizeOf } from './growth.ts';
-import { bytesIn } from './quantity.ts';
 import { isUpToDate, metadataPatch, set, stamped } from './stamp.ts';
 
 type Service = Pick<ObjectOf<typeof SERVICE>, 'spec'>;

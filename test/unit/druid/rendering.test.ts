@@ -1,7 +1,7 @@
+import { bytesIn } from 'onkube';
 import { readFileSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { parse } from 'yaml';
-import { bytesIn } from '../../../functions/druid-deploy/plan/quantity.ts';
 import { RENDERERS } from '../../../functions/druid-deploy/render/versions.ts';
 import { ignoredFields } from '../../../functions/druid-deploy/validate.ts';
 import { druidCluster, nodeGroup } from '../../../infra/demo/stories/druid/objects.ts';
