@@ -28,6 +28,8 @@ export interface FunctionDefinition<Config = unknown, Data = unknown> {
   steps?: FromConfig<Config, Record<string, unknown>>;
   /** With `required`, the Operations that this function starts, and hand-made ones that call its steps, wait for approval. */
   approval?: FromConfig<Config, 'required' | 'none'>;
+  /** When deployed, it runs in a pod of its own, whatever its entry says. For a function with great permissions. */
+  isolated?: boolean;
   /** Return to finish, return `later()` to be called again, throw to retry. A step's return value is its result. */
   handle(event: CloudEvent<Data>, context: Context<Config>): unknown;
 }

@@ -1,4 +1,5 @@
 import type { Envelope } from '../events/envelope.ts';
+import type { Terms } from '../journal/records.ts';
 import type { Write } from '../kube/kube.ts';
 import type { LogLine } from '../telemetry/log.ts';
 
@@ -24,6 +25,8 @@ export interface Call {
   key: string;
   attempt: number;
   dryRun?: boolean;
+  /** Set when the function that is called only stands in for this chore. */
+  chore?: Terms['chore'];
   /** Aborts the run early. The function's own timeout applies in any case. */
   signal?: AbortSignal;
 }
