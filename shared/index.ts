@@ -7,6 +7,7 @@ export type { Context, KeysContext } from './function/context.ts';
 export { defineFunction, type FunctionDefinition } from './function/define.ts';
 export { later, PermanentError, type Later } from './function/outcomes.ts';
 export { resourceData, type ResourceData } from './function/resource-data.ts';
+export * as topology from './hooks/index.ts';
 export * from './kube/index.ts';
 export * from './operations/index.ts';
 export * from './rollout/index.ts';

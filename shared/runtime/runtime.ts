@@ -10,6 +10,7 @@ import { createInvoker, type Invoker } from '../function/invoke.ts';
 import { DEFAULT_GRACE_MS } from '../host/listener.ts';
 import type { Journal } from '../journal/journal.ts';
 import type { Cluster } from '../kube/cluster.ts';
+import { composedPlanOf, isStep } from '../operations/admission.ts';
 import { operationEngine } from '../operations/engine.ts';
 import { Relay } from '../relay/relay.ts';
 import { keepSchedules } from '../relay/schedules.ts';
@@ -49,6 +50,12 @@ export interface Readiness {
 
 /** The API server sends a bookmark about once a minute, so a longer silence means a dead connection. */
 const WATCH_IDLE_TIMEOUT_MS = 70_000;
+
+/** With `only`, the engine runs for a function that is a step, is made of steps, or brings its own. */
+function usesOperations(fn: ServiceFunction): boolean {
+  const bringsSteps = fn.target.type === 'handler' && fn.target.definition.steps !== undefined;
+  return bringsSteps || isStep(fn) || composedPlanOf(fn) !== undefined;
+}
 
 /** A service at work: relay, schedules and dispatch around one journal. It listens on no port. */
 export class Runtime {
@@ -158,9 +165,8 @@ export class Runtime {
     await this.#intake.complete({ wake, state: [rememberFunctions(this.#functions)] }, this.#draining.signal);
     const chosen = service.functions.filter(({ name }) => only?.includes(name) ?? true);
     const engine = this.#functions.slice(service.functions.length);
-    const usesOperations = operationEngine({ ...service, functions: chosen }, this.#invoker.invoke) !== undefined;
     const parts = { ...this.#parts(), gate: this.#gate, invoker: this.#invoker, route: this.#route, dryRun };
     const stopping = { draining: this.#draining.signal, cutOff: this.#cutOff.signal };
-    await dispatch(parts, usesOperations ? [...chosen, ...engine] : chosen, stopping);
+    await dispatch(parts, chosen.some(usesOperations) ? [...chosen, ...engine] : chosen, stopping);
   }
 }

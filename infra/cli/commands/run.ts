@@ -9,11 +9,12 @@ import { messageOf, UsageError } from '../../../shared/support/errors.ts';
 import { suggestion } from '../../../shared/support/suggest.ts';
 import type { Log } from '../../../shared/telemetry/log.ts';
 import { createLogger } from '../../../shared/telemetry/logger.ts';
+import { startHooksFor, withHookOptions, type HookOptions } from '../hooks.ts';
 import { addCommand, commaList, positiveDuration, wholeNumber, withLogOptions, type LogOptions } from '../options.ts';
 import { loadServiceFor } from '../service.ts';
 import { publishAddress, stateDirectory, stateOption, type StateOptions } from '../state.ts';
 
-interface RunOptions extends StateOptions, LogOptions {
+interface RunOptions extends StateOptions, LogOptions, HookOptions {
   host: string;
   port: number;
   only?: string[];
@@ -23,7 +24,7 @@ interface RunOptions extends StateOptions, LogOptions {
 }
 
 function checkOnly(service: Service, only: string[] = []): void {
-  const names = service.functions.map(({ name }) => name);
+  const names = [...service.functions, ...(service.hooks?.entries ?? [])].map(({ name }) => name);
   const unknown = only.find((name) => !names.includes(name));
   if (unknown === undefined) return;
   throw new UsageError(`--only: ${service.name} has no function ${unknown}; ${suggestion(unknown, names)}`);
@@ -53,35 +54,33 @@ async function run(options: RunOptions): Promise<void> {
   for (const warning of service.warnings) log.warn(warning);
   surviveStrayErrors(log);
 
+  await using opened = new AsyncDisposableStack();
   const cluster = connectCluster({ context: options.context });
+  opened.defer(() => {
+    cluster.close();
+  });
   const where = await cluster.describe().catch((error: unknown) => {
     // Any other trouble with the kubeconfig may pass, and matters only to a service that uses the cluster.
     if (options.context !== undefined) throw new UsageError(messageOf(error));
   });
+  const hooks = await startHooksFor(service, options, log);
+  opened.defer(() => hooks?.close());
   const directory = dryRun ? undefined : stateDirectory(options);
   const journal = directory === undefined ? openThrowawayJournal() : openSqliteJournal(directory);
-  let unpublish: (() => Promise<void>) | undefined;
-  try {
-    const timing = { watchIdleTimeoutMs: options.watchIdleTimeout, drainTimeoutMs: options.drainTimeout };
-    const launched = await launch({ service, journal, cluster, log, host, port, token, only, dryRun, ...timing });
-    stopOnSignals(launched, log);
-    if (directory !== undefined) unpublish = publishAddress(directory, launched.url, log);
-    log.info(`${service.name} is running${dryRun ? ' as a dry run' : ''}`, {
-      url: launched.url,
-      ...where,
-      journal: directory,
-    });
-    await launched.finished;
-    log.info('stopped');
-  } finally {
-    await unpublish?.();
-    cluster.close();
-    await journal.close();
-  }
+  opened.defer(() => journal.close());
+
+  const timing = { watchIdleTimeoutMs: options.watchIdleTimeout, drainTimeoutMs: options.drainTimeout };
+  const launched = await launch({ service, journal, cluster, log, host, port, token, only, dryRun, ...timing });
+  stopOnSignals(launched, log);
+  if (directory !== undefined) opened.defer(publishAddress(directory, launched.url, log));
+  const fields = { url: launched.url, ...where, journal: directory };
+  log.info(`${service.name} is running${dryRun ? ' as a dry run' : ''}`, fields);
+  await launched.finished;
+  log.info('stopped');
 }
 
 export function register(program: Command): void {
-  withLogOptions(addCommand(program, 'run', 'Run the whole service in one process'))
+  withHookOptions(withLogOptions(addCommand(program, 'run', 'Run the whole service in one process')))
     .addOption(stateOption())
     .option('--host <address>', 'the address to listen on; beyond loopback it needs ONKUBE_TOKEN', '127.0.0.1')
     .option('--port <port>', 'the port to listen on; 0 takes a free one', wholeNumber(0, 65535), 8080)
