@@ -7,7 +7,7 @@ import { canonicalJson } from '../support/hash.ts';
 import { truncate } from '../support/text.ts';
 import type { Mutator } from './define.ts';
 import { patchesHandler, validationHandler, VARIABLES_HANDLER, type Extension } from './extension.ts';
-import { patchFor, validate } from './mutate.ts';
+import { asFieldPath, patchFor, validate } from './mutate.ts';
 import { roleOf, templateSchema, type Item } from './templates.ts';
 import { overridden, variableList } from './variables.ts';
 
@@ -40,7 +40,7 @@ const generateRequest = validateRequest.extend({ items: z.array(itemSchema.exten
 function parse<Request>(schema: z.ZodType<Request>, body: unknown): Request {
   const result = schema.safeParse(body);
   if (result.success) return result.data;
-  const issues = result.error.issues.map(({ path, message }) => `${formatFieldPath(path.map(String))}: ${message}`);
+  const issues = result.error.issues.map(({ path, message }) => `${formatFieldPath(asFieldPath(path))}: ${message}`);
   throw new Error(`the request is malformed: ${issues[0]?.replace(/^: /, '') ?? ''}`);
 }
 

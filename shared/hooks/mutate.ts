@@ -1,5 +1,5 @@
 // Runs one version's mutators on one template.
-import { formatFieldPath } from '../events/field-path.ts';
+import { formatFieldPath, type FieldPath } from '../events/field-path.ts';
 import { asJson } from '../kube/verbs/merge-patch.ts';
 import { messageOf } from '../support/errors.ts';
 import { asOperation, changesBetween, fieldByField, type PatchOperation } from './changes.ts';
@@ -9,12 +9,12 @@ import type { Item, Template, Variables } from './templates.ts';
 /** Cluster API keeps a patch's changes to these, and drops any other without a word. */
 const KEPT = /^(spec|metadata\.labels|metadata\.annotations)\b/;
 
+export const asFieldPath = (path: PropertyKey[]): FieldPath => path.filter((step) => typeof step !== 'symbol');
+
 export function variableProblems({ variables: declared = {} }: Mutator, variables: Variables): string[] {
   return Object.entries(declared).flatMap(([name, schema]) => {
     const issues = variables[name] === undefined ? [] : (schema.safeParse(variables[name]).error?.issues ?? []);
-    const pathOf = (path: PropertyKey[]): string =>
-      formatFieldPath([name, ...path.map((step) => (typeof step === 'number' ? step : String(step)))]);
-    return issues.map(({ path, message }) => `${pathOf(path)}: ${message}`);
+    return issues.map(({ path, message }) => `${formatFieldPath([name, ...asFieldPath(path)])}: ${message}`);
   });
 }
 

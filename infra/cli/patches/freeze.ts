@@ -24,7 +24,9 @@ export async function freezeVersions(options: CommonOptions & { accept?: string[
   const refused = breaches.filter(({ handler }) => !accepted.includes(handler));
   if (refused.length > 0) throw new RefusedError(describeBreaches(refused, file));
 
-  const after = freeze(extension, before);
+  const warnings = new Set<string>();
+  const after = freeze(extension, before, (warning) => warnings.add(warning));
+  for (const warning of warnings) console.error(`warning: ${warning}`);
   // Two runs that disagree show a clock or a random number in a mutator.
   const [unsteady] = breachesOf(extension, after);
   if (unsteady) {

@@ -2,12 +2,15 @@
 import { z, type ZodType } from 'zod';
 import { parseFieldPath, valueAt } from '../../events/field-path.ts';
 import type { Mutator } from '../define.ts';
+import { setAt } from '../edit.ts';
 import type { Template } from '../templates.ts';
 
 /** Where one group of nodes has its settings, and where kubeadm takes them. */
 export interface Nodes {
   name: string;
-  on: Mutator['on'];
+  on: Required<Mutator['on']>;
+  /** The API group of their template. */
+  group: string;
   /** The path of the settings, starting with the variable's name. */
   settings: [string, ...string[]];
   registrations: string[];
@@ -16,6 +19,7 @@ export interface Nodes {
 export const CONTROL_PLANE: Nodes = {
   name: 'control-plane',
   on: { role: 'control-plane', kind: 'KubeadmControlPlaneTemplate' },
+  group: 'controlplane.cluster.x-k8s.io',
   settings: ['clusterConfig', 'controlPlane'],
   registrations: [
     'spec.template.spec.kubeadmConfigSpec.initConfiguration.nodeRegistration',
@@ -26,9 +30,18 @@ export const CONTROL_PLANE: Nodes = {
 export const WORKERS: Nodes = {
   name: 'worker',
   on: { role: 'worker-bootstrap', kind: 'KubeadmConfigTemplate' },
+  group: 'bootstrap.cluster.x-k8s.io',
   settings: ['workerConfig'],
   registrations: ['spec.template.spec.joinConfiguration.nodeRegistration'],
 };
+
+/** A template whose lists have entries already, for the lock file to tell appending from replacing. */
+function filledTemplate({ group, on, registrations }: Nodes): Template {
+  const template = { apiVersion: `${group}/v1beta2`, kind: on.kind, metadata: { name: 'filled' } };
+  const registration = { ignorePreflightErrors: ['Swap'], taints: [{ key: 'example.com/old', effect: 'NoSchedule' }] };
+  for (const path of registrations) setAt(template, path, registration);
+  return template;
+}
 
 /** A mutator's `variables`, its examples and a way to read its settings, for settings at the nodes' own path. */
 export function settingsOf<Schema extends ZodType>(nodes: Nodes, schema: Schema, examples: z.input<Schema>[]) {
@@ -37,7 +50,10 @@ export function settingsOf<Schema extends ZodType>(nodes: Nodes, schema: Schema,
   const inParents = (value: unknown): unknown => parents.reduceRight((inner, key) => ({ [key]: inner }), value);
   return {
     variables: { [variable]: nested },
-    examples: { variables: examples.map((example) => ({ [variable]: inParents(example) })) },
+    examples: {
+      variables: examples.map((example) => ({ [variable]: inParents(example) })),
+      templates: [filledTemplate(nodes)],
+    },
     read: (variables: unknown) => valueAt(variables, nodes.settings) as z.input<Schema> | undefined,
   };
 }

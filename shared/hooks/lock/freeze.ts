@@ -1,4 +1,5 @@
 // Records what versions give, and tells where they now give something else.
+import { messageOf } from '../../support/errors.ts';
 import { canonicalJson } from '../../support/hash.ts';
 import { truncate } from '../../support/text.ts';
 import type { Mutator } from '../define.ts';
@@ -26,20 +27,23 @@ interface Version {
   mutators: readonly Mutator[];
   /** Those of the whole extension: a default that a new version brings reaches the old ones too. */
   schemas: VariableSchemas;
+  onFailure?: (message: string) => void;
 }
 
-function outputOf(mutators: readonly Mutator[], item: Item): Output {
+function outputOf({ mutators, onFailure }: Version, item: Item): Output {
   try {
     return patchFor(mutators, item);
-  } catch {
+  } catch (error) {
+    // The wording is not recorded, so that it can be improved.
+    onFailure?.(messageOf(error));
     return 'Failure';
   }
 }
 
-function patchesOf({ mutators, schemas }: Version, templates: Templates, given: Variables): Patches {
+function patchesOf(version: Version, templates: Templates, given: Variables): Patches {
   const outputs = Object.entries(templates).map(([label, sample]) => {
-    const variables = overridden({ builtin: sampleBuiltin(sample.role) }, withDefaults(given, schemas));
-    return [label, outputOf(mutators, { ...sample, variables })] as const;
+    const variables = overridden({ builtin: sampleBuiltin(sample.role) }, withDefaults(given, version.schemas));
+    return [label, outputOf(version, { ...sample, variables })] as const;
   });
   return Object.fromEntries(outputs.filter(([, output]) => output.length > 0));
 }
@@ -105,11 +109,12 @@ export function breachesOf(extension: Extension | undefined, lock: Lock): Breach
 }
 
 /** A lock of every version as it is now. It keeps the inputs of `before`, and nothing else of it. */
-export function freeze(extension: Extension | undefined, before: Lock): Lock {
+export function freeze(extension: Extension | undefined, before: Lock, warn?: (warning: string) => void): Lock {
   if (!extension) return {};
   const versions = [...extension.versions].map(([name, mutators]) => {
     const handler = patchesHandler(name);
-    return [handler, record({ mutators, schemas: extension.variables }, before[handler])] as const;
+    const onFailure = (message: string): void => warn?.(`${handler} fails for a recorded input: ${message}`);
+    return [handler, record({ mutators, schemas: extension.variables, onFailure }, before[handler])] as const;
   });
   return Object.fromEntries(versions);
 }

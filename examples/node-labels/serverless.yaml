@@ -1,0 +1,5 @@
+service: fleet
+
+functions:
+  patches: { uses: topology-patches }
+  labels: { handler: handler.ts }

@@ -1,0 +1,11 @@
+import { topology } from 'onkube';
+
+// A released version never changes: ClusterClasses name it, and any other output replaces their Machines.
+export default topology.definePatches({
+  versions: {
+    clusterv2: [topology.controlPlaneTaints],
+    workerv2: [topology.workerTaints],
+    clusterv3: [topology.controlPlaneTaints, topology.controlPlaneNodeRegistration],
+    workerv3: [topology.workerTaints, topology.workerNodeRegistration],
+  },
+});
