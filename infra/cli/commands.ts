@@ -9,6 +9,7 @@ export const commands = new Map<string, Loader>([
   ['run', () => import('./commands/run.ts')],
   ['serve', () => import('./commands/serve.ts')],
   ['check', () => import('./commands/check.ts')],
+  ['build', () => import('./commands/build.ts')],
   ['manifests', () => import('./commands/manifests.ts')],
   ['runs', () => import('./commands/runs.ts')],
   ['dead-letters', () => import('./commands/dead-letters.ts')],
