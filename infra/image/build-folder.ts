@@ -1,0 +1,78 @@
+// The folder that `onkube build` writes: a service that runs on plain Node.
+import { spawnSync } from 'node:child_process';
+import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
+import { chmod, copyFile, cp, mkdir, rm, writeFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { lockFileOf } from '../../shared/hooks/lock/file.ts';
+import { RefusedError, UsageError } from '../../shared/support/errors.ts';
+import { bundle } from './bundle.ts';
+import { isWithin, walk } from './files.ts';
+import { copyIncludes, isSecretFile } from './includes.ts';
+import { DOCKERFILE, dockerfile, DOCKERFILE_HEADING, LAUNCHER, launcher, SERVICE_FILE } from './layout.ts';
+import type { Sources } from './sources.ts';
+
+export interface FolderOptions {
+  include: string[];
+  external: string[];
+}
+
+const TRIAL_MS = 120_000;
+
+/** The loader's words for a variable that only the running service has to be given. */
+export const UNSET_VARIABLE = /: the environment variable (\S+) is not set;/;
+
+async function writeFixedFiles({ file }: Sources, out: string): Promise<void> {
+  await copyFile(file, join(out, SERVICE_FILE));
+  if (existsSync(lockFileOf(file))) await copyFile(lockFileOf(file), lockFileOf(join(out, SERVICE_FILE)));
+  await mkdir(join(out, dirname(LAUNCHER)));
+  await writeFile(join(out, LAUNCHER), launcher('/usr/bin/env node'));
+  await writeFile(join(out, 'package.json'), '{ "type": "module", "private": true }\n');
+  await writeFile(join(out, DOCKERFILE), dockerfile());
+}
+
+/** Fills an empty folder, and returns the bundler's warnings. */
+export async function buildFolder(sources: Sources, out: string, options: FolderOptions): Promise<string[]> {
+  const { inputs, warnings } = await bundle(sources, out, options.external);
+  const secret = inputs.find((input) => isSecretFile(input, sources));
+  if (secret) throw new RefusedError(`${secret} is a secret, and a handler imports it; read it from context.secrets`);
+  await writeFixedFiles(sources, out);
+  await copyIncludes(options.include, sources, out);
+  // Whatever the umask was, the image's user must be able to read it all.
+  for await (const { path, stats } of walk(out)) {
+    await chmod(join(out, path), stats.isDirectory() || stats.mode & 0o100 || path === LAUNCHER ? 0o755 : 0o644);
+  }
+  return warnings;
+}
+
+/** Loads the built service away from its sources, which shows a file or a package that the bundler could not see. */
+export function tryOut(folder: string, stage: string | undefined): void {
+  const args = [LAUNCHER, 'check', ...(stage === undefined ? [] : ['--stage', stage])];
+  const env = { ...process.env, NODE_OPTIONS: '', NODE_PATH: '', NODE_DISABLE_COMPILE_CACHE: '1' };
+  const options = { cwd: folder, env, encoding: 'utf8', timeout: TRIAL_MS } as const;
+  const { status, stderr, error } = spawnSync(process.execPath, args, options);
+  const lines = error ? [error.message] : stderr.split('\n');
+  const isOnlyUnset =
+    status === 2 && lines.every((line) => !line.startsWith(SERVICE_FILE) || UNSET_VARIABLE.test(line));
+  if (status === 0 || isOnlyUnset) return;
+  const faults = lines.filter((line) => line !== '' && !UNSET_VARIABLE.test(line));
+  const hint = 'If a handler reads a file beside its source, add that file with --include.';
+  throw new RefusedError(['the service does not load once it is bundled:', ...faults, hint].join('\n'));
+}
+
+/** Only an empty folder or an earlier build may be replaced. */
+export function checkReplaceable(out: string, { file }: Sources): void {
+  if (!existsSync(out)) return;
+  if (!statSync(out).isDirectory()) throw new UsageError(`--out: ${out} is a file; name a folder`);
+  const marker = join(out, DOCKERFILE);
+  const isBuild = existsSync(marker) && readFileSync(marker, 'utf8').startsWith(DOCKERFILE_HEADING);
+  if (readdirSync(out).length === 0 || (isBuild && !isWithin(out, file))) return;
+  throw new UsageError(`--out: ${out} holds files that no build wrote; name an empty or a new folder`);
+}
+
+export async function replaceFolder(built: string, out: string): Promise<void> {
+  await mkdir(out, { recursive: true });
+  // The marker comes first and stays, so that an interrupted copy can be replaced too.
+  await copyFile(join(built, DOCKERFILE), join(out, DOCKERFILE));
+  for (const name of readdirSync(out)) if (name !== DOCKERFILE) await rm(join(out, name), { recursive: true });
+  await cp(built, out, { recursive: true });
+}
