@@ -11,7 +11,7 @@ export const restartSettings = z
     image: z.string().min(1).default('busybox:1.37'),
     command: z.string().min(1).optional(),
     reboots: z.boolean().default(false),
-    restartTimeout: duration.refine((ms) => ms >= 1000, 'must be at least 1s').prefault('10m'),
+    restartTimeout: duration.refine((ms) => ms >= 1000, 'must be at least 1s').prefault('5m'),
     flannel: z
       .strictObject({
         namespace: z.string().min(1).default('kube-flannel'),
