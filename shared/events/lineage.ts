@@ -12,7 +12,7 @@ export interface Parentage {
 }
 
 /** How many emitted events lie between this one and the outside event that began its chain. */
-export function hopsOf(event: Envelope): number {
+export function hopsOf(event: Partial<Envelope>): number {
   const hops = Number(event.onkubehops ?? 0);
   return Number.isSafeInteger(hops) && hops > 0 ? hops : 0;
 }
@@ -34,7 +34,7 @@ export function deriveEvent(offspring: Offspring, { cause, source, dryRun }: Par
     // A dry event must not make the real one look like a duplicate.
     id: dryRun ? `${id}-dry` : id,
     onkubecause: cause.id,
-    onkubehops: hopsOf(cause) + 1,
+    onkubehops: Math.max(hopsOf(cause), hopsOf(offspring)) + 1,
     ...(dryRun && { onkubedryrun: true }),
   };
 }

@@ -1,4 +1,4 @@
-import type { Offspring } from '../events/lineage.ts';
+import { hopsOf, type Offspring } from '../events/lineage.ts';
 import { createOperations } from '../operations/client.ts';
 import type { Context } from './context.ts';
 import { checkDraft } from './drafts.ts';
@@ -48,7 +48,8 @@ export function buildContext(run: Run, config: unknown, secrets: Record<string, 
     },
     get operations() {
       const { kube, service, idempotencyKey, dryRun } = run;
-      return (operations ??= createOperations({ kube, service, function: run.fn.name, idempotencyKey, dryRun }));
+      const hops = hopsOf(run.call.event);
+      return (operations ??= createOperations({ kube, service, function: run.fn.name, idempotencyKey, dryRun, hops }));
     },
     get internal() {
       return { emit: run.emit.bind(run), adopt: run.adopt.bind(run) };

@@ -1,7 +1,7 @@
 // The calls that an Operation's status stands for.
 import type { Envelope } from '../events/envelope.ts';
 import { stableId } from '../support/hash.ts';
-import type { ActiveStep, Operation, Progress } from './operation.ts';
+import { lineageOf, type ActiveStep, type Operation, type Progress } from './operation.ts';
 import type { PlannedStep } from './planned.ts';
 import { stepEvent } from './step-event.ts';
 import { expansionOf, inputOf } from './tracks.ts';
@@ -50,5 +50,5 @@ export function requestFor({ metadata, status = {} }: Operation, { id, step, act
     startedAt,
     round: status.round ?? 0,
   };
-  return stepEvent(call, inputOf(step, status));
+  return { ...stepEvent(call, inputOf(step, status)), ...lineageOf(metadata) };
 }

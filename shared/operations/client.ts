@@ -35,6 +35,8 @@ export interface Starter {
   function: string;
   idempotencyKey: string;
   dryRun?: boolean;
+  /** The hop count of the run's event. */
+  hops?: number;
 }
 
 /** What a function needs in order to use `operations`. */

@@ -126,3 +126,12 @@ export async function getOperation(kube: Kube, namespace: string, name: string):
 export async function listOperations(kube: Kube, namespace: string, labelSelector?: string): Promise<Operation[]> {
   return (await kube.list({ ...OPERATION, namespace, labelSelector })).map(asOperation);
 }
+
+/** The hop count of the event that started the Operation. */
+export const HOPS_ANNOTATION = 'onkube.dev/hops';
+
+/** Carries that count on to the Operation's own events, so that a loop through an Operation is stopped like any other. */
+export function lineageOf({ annotations }: Operation['metadata']): { onkubehops?: string } {
+  const hops = annotations?.[HOPS_ANNOTATION] ?? '';
+  return /^\d{1,9}$/.test(hops) ? { onkubehops: hops } : {};
+}

@@ -2,7 +2,15 @@ import { PermanentError } from '../function/outcomes.ts';
 import { canonicalJson, stableId } from '../support/hash.ts';
 import { faultOf } from './check-plan.ts';
 import type { Started, Starter, StartOptions } from './client.ts';
-import { asOperation, CRD_MISSING, FUNCTION_LABEL, getOperation, OPERATION, type Operation } from './operation.ts';
+import {
+  asOperation,
+  CRD_MISSING,
+  FUNCTION_LABEL,
+  HOPS_ANNOTATION,
+  getOperation,
+  OPERATION,
+  type Operation,
+} from './operation.ts';
 import type { Plan } from './plan.ts';
 import { DIGEST_LENGTH, wasPruned } from './prune.ts';
 import { updateStatus } from './store.ts';
@@ -50,7 +58,8 @@ export async function startOperation(
   const fault = await faultOf(plan);
   if (fault !== undefined) throw new PermanentError(`cannot start an Operation: ${fault}`);
   const labels = { ...options.labels, [FUNCTION_LABEL]: starter.function };
-  const metadata = { name, namespace, labels, ...(options.annotations && { annotations: options.annotations }) };
+  const annotations = { ...options.annotations, ...(starter.hops ? { [HOPS_ANNOTATION]: String(starter.hops) } : {}) };
+  const metadata = { name, namespace, labels, annotations };
   const { action, object } = await kube.create({ ...OPERATION, metadata, spec: plan });
   await vouch(starter, asOperation(object), plan);
   return { name, action: action === 'created' ? 'created' : 'exists' };

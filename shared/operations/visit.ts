@@ -9,7 +9,7 @@ import { advance } from './advance.ts';
 import { openCalls, type OpenCall } from './calls.ts';
 import { CONTROLS } from './control.ts';
 import { lookAtLock, releaseLock } from './lock.ts';
-import { finalizerOf, isFinished, type Operation } from './operation.ts';
+import { finalizerOf, isFinished, lineageOf, type Operation } from './operation.ts';
 import { record, type Answer } from './record.ts';
 import type { StepCaller } from './step-caller.ts';
 import { reread, updateStatus, type Draft } from './store.ts';
@@ -171,7 +171,8 @@ export class Visit {
     const about = { operation: metadata.name, namespace: metadata.namespace, uid: metadata.uid, function: origin };
     const owed = outbox.filter(({ id }) => !this.handover.announced.includes(id));
     for (const { id, type, step, message } of owed) {
-      this.#context.internal.emit({ id, type, subject: subjectOf(this.operation), data: { ...about, step, message } });
+      const data = { ...about, step, message };
+      this.#context.internal.emit({ id, type, subject: subjectOf(this.operation), data, ...lineageOf(metadata) });
     }
     this.handover.announced = outbox.map(({ id }) => id);
     return owed.length > 0;

@@ -6,6 +6,7 @@ import { finalizerOf } from '../../../shared/operations/operation.ts';
 import { prune } from '../../../shared/operations/prune.ts';
 import { viewOf } from '../../../shared/operations/view.ts';
 import { useControlPlane } from '../../support/index.ts';
+import { handlerSource, serviceFile, serviceForTest } from '../../support/service-files.ts';
 import { act, LATER, REFUSE, setStage, statesOf, TOKEN } from './stage.ts';
 
 const cp = useControlPlane({ crds: [operationCrd] });
@@ -392,4 +393,18 @@ describe('starting', () => {
     expect(status).toMatchObject({ done: '7/6000', step: `/nodes/${nodes[1]?.name}/restart` });
     expect(JSON.stringify(status).length).toBeLessThan(5000);
   });
+});
+
+test('a loop that passes through Operations is stopped by its hop count', async () => {
+  const namespace = await cp.createNamespace();
+  const events = [{ start: {} }, { cloudevent: { type: 'dev.onkube.operation.completed' } }];
+  const functions = { act: { handler: 'h.ts', events: [{ step: {} }] }, again: { events, steps: [act('only')] } };
+  const files = { 'h.ts': handlerSource('handle() {}') };
+  const service = await serviceForTest(serviceFile(functions, { files, provider: { namespace } }), {
+    controlPlane: cp,
+  });
+  await expect
+    .poll(() => service.deadLetters())
+    .toMatchObject([{ function: 'again', error: expect.stringContaining('a loop') }]);
+  expect(await cp.kube.list({ ...OPERATION, namespace })).toHaveLength(17);
 });
