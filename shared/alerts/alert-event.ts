@@ -30,6 +30,7 @@ export function alertEvent(alert: Alert, round = 0): Envelope<Alert> {
       .join('/'),
     time: new Date().toISOString(),
     datacontenttype: 'application/json',
+    ...(round > 0 && { onkuberepeat: round }),
     data: alert,
   };
 }

@@ -28,7 +28,8 @@ export interface ReceiverParts {
 }
 
 type Listener = { fn: ServiceFunction; trigger: AlertTrigger };
-type Draft = Required<Pick<Commit, 'post' | 'state'>> & { woken: Set<string> };
+type Match = Listener & { alert: Alert };
+type Draft = Required<Pick<Commit, 'post' | 'state'>>;
 
 const labelsMatch = ({ labels }: AlertTrigger, alert: Alert): boolean =>
   Object.entries(labels).every(
@@ -66,13 +67,13 @@ export class AlertReceiver {
 
   /** Resolves once the whole group is stored. Throws if it could not be. */
   async receive({ alerts, truncatedAlerts, groupKey }: AlertGroup): Promise<void> {
-    const draft: Draft = { post: [], state: [], woken: new Set() };
-    for (const alert of alerts) {
-      for (const listener of this.#listeners)
-        if (labelsMatch(listener.trigger, alert)) await this.#add(draft, listener, alert);
-    }
-    const wake = [...draft.woken].map((name) => ({ function: name }));
-    await this.#parts.intake.offer({ post: draft.post, state: draft.state, wake });
+    const matches = alerts.flatMap((alert) =>
+      this.#listeners.filter(({ trigger }) => labelsMatch(trigger, alert)).map((listener) => ({ ...listener, alert })),
+    );
+    await this.#storeResolutions(matches.filter(({ alert }) => alert.status === 'resolved'));
+    const draft: Draft = { post: [], state: [] };
+    for (const match of matches) await this.#add(draft, match);
+    await this.#parts.intake.offer(draft);
 
     for (const { status } of alerts) this.#received.inc({ status });
     if (!truncatedAlerts || truncatedAlerts < 0) return;
@@ -81,15 +82,22 @@ export class AlertReceiver {
     this.#parts.log.warn(message, { groupKey });
   }
 
-  async #add(draft: Draft, { fn, trigger }: Listener, alert: Alert): Promise<void> {
+  /** In a commit of their own, which a full backlog does not refuse: they are what cancels its waiting runs. */
+  async #storeResolutions(resolved: Match[]): Promise<void> {
+    if (resolved.length === 0) return;
+    const now = Date.now();
+    const episodes = new Set(resolved.map(({ alert }) => episodeOf(alert)));
+    await this.#parts.intake.offer({
+      state: [...episodes].map((key) => ({ space: RESOLVED, key, value: now, expiresAt: now + MEMORY_MS })),
+      wake: [...new Set(resolved.map(({ fn }) => fn.name))].map((name) => ({ function: name })),
+    });
+  }
+
+  async #add(draft: Draft, { fn, trigger, alert }: Match): Promise<void> {
     const { journal, holds } = this.#parts;
     const now = Date.now();
     const episode = episodeOf(alert);
     const expiresAt = now + Math.max(MEMORY_MS, trigger.cooldownMs ?? 0);
-    if (alert.status === 'resolved') {
-      draft.state.push({ space: RESOLVED, key: episode, value: now, expiresAt });
-      draft.woken.add(fn.name);
-    }
     if (trigger.status !== 'any' && trigger.status !== alert.status) return;
 
     const key = `${trigger.id} ${episode} ${alert.status}`;
