@@ -87,7 +87,9 @@ function describeOnly(output: Output, other: Output): string {
 
 function firstDifference(version: Version, frozen: FrozenVersion): string[] | undefined {
   const templates = templatesToReplay(frozen, version.mutators);
-  for (const { given, patches } of frozen.cases) {
+  // The smallest input that differs says most about the cause.
+  const bySize = frozen.cases.toSorted((a, b) => canonicalJson(a.given).length - canonicalJson(b.given).length);
+  for (const { given, patches } of bySize) {
     const today = patchesOf(version, templates, given);
     for (const label of Object.keys({ ...patches, ...today })) {
       const [then = [], now = []] = [patches[label], today[label]];
