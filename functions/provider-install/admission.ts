@@ -62,7 +62,8 @@ function checkCore(wanted: Request, others: Instance[], existing: Instance | und
   }
 }
 
-function checkAgainstCore(wanted: Request, others: Instance[]): void {
+function checkBesideCore(wanted: Request, others: Instance[]): void {
+  for (const sibling of siblingsOf(wanted, others)) checkWatch(wanted, sibling);
   const core = others.find(({ type }) => type === 'core');
   if (!core) throw waiting('CoreMissing', 'waiting for a core provider, which must be installed first');
   const contract = contractOf(core);
@@ -80,9 +81,8 @@ export function admit(wanted: Request, instances: Instance[]): void {
     throw refused('AlreadyManaged', `${describeInstance(existing)} is already installed by ${manager}`);
   }
   if (existing) checkVersion(wanted, existing);
-  if (wanted.type === 'core') return checkCore(wanted, others, existing);
-  for (const sibling of siblingsOf(wanted, others)) checkWatch(wanted, sibling);
-  checkAgainstCore(wanted, others);
+  if (wanted.type === 'core') checkCore(wanted, others, existing);
+  else checkBesideCore(wanted, others);
 }
 
 /** The highest version owns the CRDs and webhooks. Among equals, the namespace that sorts first does. */

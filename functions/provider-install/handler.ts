@@ -38,7 +38,7 @@ export default defineFunction<z.output<typeof config>>({
         resync: formatDuration(resync),
       },
     },
-    { name: 'inventory', kubernetes: { ...INVENTORY, on: ['created', 'updated', 'deleted'] } },
+    { name: 'inventory', kubernetes: INVENTORY },
     { name: 'source', kubernetes: { apiVersion: 'v1', kind: 'ConfigMap', namespace } },
     { name: 'variables', kubernetes: { apiVersion: 'v1', kind: 'Secret', namespace } },
   ],

@@ -12,6 +12,8 @@ export interface Session {
   fetch: typeof fetch;
   /** Names this worker in the lock. A worker may take over a lock that was left under its own name. */
   worker: string;
+  /** Whether another worker is known to have ended, so that its lock need not be waited out. */
+  hasEnded?: (worker: string) => boolean;
   dryRun: boolean;
   /** Told of each change that is made. */
   progress: (text: string) => void;

@@ -5,7 +5,7 @@ import { failureOf, removeObject, send } from './cluster/write.ts';
 import { waiting } from './halt.ts';
 import type { Plan } from './plan.ts';
 import { selectorOf } from './provider.ts';
-import { CRD, DEPLOYMENT, isKind, isWebhookConfiguration, keyOf, mapsAt } from './release/objects.ts';
+import { CRD, definedBy, DEPLOYMENT, isKind, isWebhookConfiguration, keyOf, mapsAt } from './release/objects.ts';
 import type { Component } from './release/parse.ts';
 import type { Locked } from './session.ts';
 
@@ -37,7 +37,9 @@ async function mustReplace(session: Locked, component: Component, live: AnyObjec
 async function toReplace(session: Locked, plan: Plan): Promise<AnyObject[]> {
   const belongings = await belongingsOf(session.kube, plan.instance, plan.siblings, plan.claim.kinds);
   const replaced: AnyObject[] = [];
-  for (const component of plan.toApply) {
+  // The provider's own kinds cannot be tried: their schemas are still the old ones, and their webhooks are stopping.
+  const ownKinds = plan.components.flatMap(({ manifest }) => (isKind(manifest, CRD) ? definedBy(manifest) : []));
+  for (const component of plan.toApply.filter(({ manifest }) => !ownKinds.some((kind) => isKind(manifest, kind)))) {
     await session.stillLocked();
     const live = belongings.find((object) => keyOf(object) === keyOf(component.manifest));
     const goes = await mustReplace(session, component, live).catch((error: unknown) => {

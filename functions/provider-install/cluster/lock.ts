@@ -28,7 +28,7 @@ async function change(kube: Kube, lease: KubeObject, spec: object): Promise<Kube
   }
 }
 
-async function take({ kube, namespace, worker }: Session): Promise<KubeObject> {
+async function take({ kube, namespace, worker, hasEnded }: Session): Promise<KubeObject> {
   const metadata = { namespace, name: NAME };
   const lease = await kube.get({ ...LEASE, ...metadata });
   if (!lease) {
@@ -37,8 +37,8 @@ async function take({ kube, namespace, worker }: Session): Promise<KubeObject> {
     return object;
   }
   const { holderIdentity: holder, renewTime = '', leaseDurationSeconds = 0 } = lease.spec ?? {};
-  if (holder && holder !== worker && Date.parse(renewTime) + leaseDurationSeconds * 1000 > Date.now())
-    throw new Busy(`${holder} is changing providers`);
+  const isFresh = Date.parse(renewTime) + leaseDurationSeconds * 1000 > Date.now();
+  if (holder && holder !== worker && isFresh && !hasEnded?.(holder)) throw new Busy(`${holder} is changing providers`);
   return change(kube, lease, heldBy(worker));
 }
 

@@ -21,14 +21,28 @@ export interface Patience {
   timeout: number;
 }
 
+const workerName = (pid: number): string => `the command on ${hostname()} (process ${pid})`;
+
+/** Lets a command that was interrupted be repeated at once on the same machine. */
+function hasEnded(worker: string): boolean {
+  const pid = Number(/(\d+)\)$/.exec(worker)?.[1]);
+  if (worker !== workerName(pid)) return false;
+  try {
+    // Signal 0 only asks whether the process exists.
+    return !process.kill(pid, 0);
+  } catch (error) {
+    return (error as NodeJS.ErrnoException).code === 'ESRCH';
+  }
+}
+
 export async function inSession(options: NamespaceOptions, work: (session: Session) => Promise<void>): Promise<void> {
   const namespace = await serviceNamespace(options);
   const cluster = connectCluster({ context: options.context });
   const kube = cluster.kube({ fieldManager: FIELD_MANAGER });
-  const worker = `the command on ${hostname()} (process ${process.pid})`;
+  const worker = workerName(process.pid);
   const progress = (text: string): void => print(printable(text));
   try {
-    await work({ kube, namespace, fetch, worker, progress, dryRun: false, releases: new Map() });
+    await work({ kube, namespace, fetch, worker, hasEnded, progress, dryRun: false, releases: new Map() });
   } catch (error) {
     throw error instanceof Halt ? new RefusedError(printable(error.message)) : error;
   } finally {
@@ -43,7 +57,7 @@ export async function patiently<T>(
   attempt: () => Promise<T>,
 ): Promise<T> {
   const giveUpAt = Date.now() + timeout;
-  for (let said = ''; ; await pause(POLL_MS)) {
+  for (let said = ''; ;) {
     try {
       return await attempt();
     } catch (error) {
@@ -53,6 +67,7 @@ export async function patiently<T>(
       if (error.message !== said) progress(error.message);
       said = error.message;
     }
+    await pause(POLL_MS);
   }
 }
 

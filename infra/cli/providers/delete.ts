@@ -56,7 +56,7 @@ async function remove(session: Session, instance: Placed, deletion: Deletion, st
     });
     // First, since nothing would lead a repeat to them once the resource is gone.
     await sweep(session, name);
-    await kube.delete(refOf(resource));
+    if (!resource.metadata.deletionTimestamp) await kube.delete(refOf(resource));
     const outcome = await carryOut(session, name, deletion);
     if (outcome.phase !== 'Deleted') throw failure(name, outcome);
     const isInstalled = state.inventory.some((entry) => isSameInstance(entry, instance));

@@ -1,7 +1,7 @@
 // Stores what a command asks for, so that a service can look after it from then on.
 import { gzipSync } from 'node:zlib';
 import { Busy } from '../../../functions/provider-install/cluster/lock.ts';
-import { PROVIDER_INSTALL, type Spec } from '../../../functions/provider-install/resource.ts';
+import { PROVIDER_INSTALL, type ProviderInstall, type Spec } from '../../../functions/provider-install/resource.ts';
 import type { Session } from '../../../functions/provider-install/session.ts';
 import type { Manifest } from '../../../shared/kube/objects.ts';
 import { refOf } from '../../../shared/kube/references.ts';
@@ -62,6 +62,9 @@ function specOf(item: Item): Spec {
   };
 }
 
+const stateOf = ({ metadata, status }: ProviderInstall): string =>
+  `${metadata.generation ?? 0} ${status?.claim?.version ?? ''}`;
+
 /** Throws Busy if the resource is no longer as the checks saw it. */
 async function recordResource({ kube, namespace }: Session, item: Item): Promise<void> {
   const spec = specOf(item);
@@ -72,10 +75,10 @@ async function recordResource({ kube, namespace }: Session, item: Item): Promise
     if ((await kube.create({ apiVersion, kind, metadata, spec })).action !== 'created') throw overtaken;
     return;
   }
-  const { uid, generation } = item.resource.metadata;
-  const cleared = Object.fromEntries(Object.entries(spec).map(([key, value]) => [key, value ?? null]));
-  const written = await kube.edit(refOf(item.resource), ({ metadata }) => {
-    if (metadata.uid !== uid || metadata.generation !== generation) throw overtaken;
+  const seen = stateOf(item.resource);
+  const cleared = Object.fromEntries(Object.entries<unknown>(spec).map(([key, value]) => [key, value ?? null]));
+  const written = await kube.edit({ ...refOf(item.resource), ...PROVIDER_INSTALL }, (live) => {
+    if (stateOf(live) !== seen) throw overtaken;
     return { spec: { ...cleared, source: { ...spec.source, https: null } } };
   });
   if (!written) throw overtaken;
