@@ -11,6 +11,7 @@ export const builtIns: BuiltIns = new Map<string, () => Promise<{ default: unkno
   ['topology-patches', () => import('../functions/topology-patches/handler.ts')],
   ['remediate', () => import('../functions/remediate/handler.ts')],
   ['activate-config', () => import('../functions/activate-config/handler.ts')],
+  ['recheck-node', () => import('../functions/remediate/recheck-node.ts')],
   ['cordon-node', () => import('../functions/cordon-node/handler.ts')],
   ['drain-node', () => import('../functions/drain-node/handler.ts')],
   ['uncordon-node', () => import('../functions/uncordon-node/handler.ts')],

@@ -15,6 +15,7 @@ export const EventType = {
   started: 'dev.onkube.service.started',
   failoverCompleted: 'dev.onkube.rook.failover.completed',
   configUpdated: 'dev.onkube.config.updated',
+  remediationCompleted: 'dev.onkube.remediation.completed',
   stepCompleted: 'dev.onkube.operation.step.completed',
   operationCompleted: 'dev.onkube.operation.completed',
   operationFailed: 'dev.onkube.operation.failed',

@@ -1,0 +1,87 @@
+// Reads what an action needs besides its target, and asks the action what to do.
+import { isFinished, labelSelector, type Alert, type CloudEvent, type Context, type KubeObject } from 'onkube';
+import { deleteJob, deletePod } from './actions/delete.ts';
+import { growClaim } from './actions/grow-claim.ts';
+import { NODE_LOCK, nodeOperation, nodeRecovery, obstacleToDrain } from './actions/node.ts';
+import { rollBack } from './actions/rollback.ts';
+import { scaleAutoscaler, scaleWorkload } from './actions/scale.ts';
+import { asWorkload, restart } from './actions/workload.ts';
+import { silenceOrEnd } from './alertmanager.ts';
+import { skip, wait, type Decision } from './decision.ts';
+import { asA, AUTOSCALER, CLAIM, DEPLOYMENT, isA, NODE, POD, REPLICA_SET, STORAGE_CLASS } from './kinds.ts';
+import type { Settings, SettingsOf } from './settings.ts';
+import { askedAt, stampOf } from './times.ts';
+
+/** On an Operation, names the run that started it. */
+export const RUN_LABEL = 'remediate.onkube.dev/run';
+export const runOf = ({ idempotencyKey }: Context<Settings>): string => idempotencyKey.slice(0, 32);
+
+async function decideOnNode(
+  target: KubeObject,
+  settings: SettingsOf<'cordon' | 'drain'>,
+  context: Context<Settings>,
+): Promise<Decision> {
+  const node = asA(NODE, target);
+  const operations = await context.operations.list('');
+  const own = operations.find(({ metadata }) => metadata.labels?.[RUN_LABEL] === runOf(context));
+  if (own) return skip('AlreadyDone', `Operation ${own.metadata.name} was started for this alert`);
+  const recovery = nodeRecovery(node, settings);
+  if (recovery) return recovery;
+  // Waiting here, not in the lock's queue, lets the alert's end drop the remediation. And a rolling restart makes
+  // nodes unready, and cordons them, for a while.
+  const ahead = operations.find(({ spec, status }) => spec.lock === NODE_LOCK && !isFinished(status));
+  if (ahead) return wait('5s', `Operation ${ahead.metadata.name} comes first for the lock "${NODE_LOCK}"`);
+  if (settings.action === 'drain')
+    return (await obstacleToDrain(context.kube, node, settings.namespaces)) ?? nodeOperation(node, settings);
+  return node.spec?.unschedulable ? skip('AlreadyDone', 'it is cordoned') : nodeOperation(node, settings);
+}
+
+async function decideByAction(
+  target: KubeObject,
+  event: CloudEvent<Alert>,
+  context: Context<Settings>,
+): Promise<Decision> {
+  const { kube, config } = context;
+  const { namespace } = target.metadata;
+  switch (config.action) {
+    case 'delete-pod':
+      return deletePod(asA(POD, target), config, Date.now());
+    case 'delete-job':
+      return deleteJob(target);
+    case 'restart':
+      return restart(asWorkload(target), config.confirm, askedAt(event), Date.now());
+    case 'rollback': {
+      const deployment = asA(DEPLOYMENT, target);
+      const selector = labelSelector(deployment.spec?.selector ?? {});
+      const replicaSets = await kube.list({ ...REPLICA_SET, namespace, labelSelector: selector });
+      return rollBack(deployment, replicaSets, { confirm: config.confirm, startsAt: Date.parse(event.data.startsAt) });
+    }
+    case 'scale':
+      if (isA(AUTOSCALER, target)) return scaleAutoscaler(target, config);
+      return scaleWorkload(asWorkload(target), await kube.list({ ...AUTOSCALER, namespace }), config);
+    case 'grow-claim': {
+      const claim = asA(CLAIM, target);
+      const name = claim.spec?.storageClassName;
+      return growClaim(claim, name ? await kube.get({ ...STORAGE_CLASS, name }) : undefined, config);
+    }
+    case 'cordon':
+    case 'drain':
+      return decideOnNode(target, config, context);
+  }
+}
+
+export async function decide(
+  target: KubeObject,
+  event: CloudEvent<Alert>,
+  context: Context<Settings>,
+): Promise<Decision> {
+  const { action, alertmanager } = context.config;
+  // Whatever we made before the alert's start would pass for the original on a repeat.
+  const early = Date.parse(event.data.startsAt) - Date.now();
+  if (early > 0) return wait(early, 'by our clock, the alert has not begun');
+  // One change answers every alert that was firing at the time.
+  const doneAt = target.metadata.annotations?.[stampOf(action)] ?? '';
+  if (Date.parse(doneAt) >= askedAt(event)) return skip('AlreadyDone', `${action} was applied at ${doneAt}`);
+  const ended = alertmanager === undefined ? undefined : await silenceOrEnd(alertmanager, event.data, context.fetch);
+  return ended ?? decideByAction(target, event, context);
+}
