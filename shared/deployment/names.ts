@@ -36,3 +36,19 @@ export const functionUrl = (service: ServiceIdentity, fn: string): string =>
 
 /** The Secret whose key `token` every pod gets as ONKUBE_TOKEN. */
 export const tokenSecretName = (service: ServiceIdentity): string => `${service.name}-token`;
+
+/** The Secret that holds the values of `${env:…}`, and of the secrets that come from `env:` and `file:`. */
+export const valuesSecretName = (service: ServiceIdentity): string => `${service.name}-values`;
+
+/** A Secret that the user may make, whose keys become variables in every pod. */
+export const environmentSecretName = (service: ServiceIdentity): string => `${service.name}-env`;
+
+/** The same for the main pod alone, to hold its credentials for NATS. */
+export const natsSecretName = (service: ServiceIdentity): string => `${service.name}-nats`;
+
+export const certificateSecretName = (service: ServiceIdentity): string => `${service.name}-hooks-tls`;
+
+export const journalClaimName = (service: ServiceIdentity): string => `${service.name}-journal`;
+
+/** The ConfigMap that lists the finalizers which the service may have put on objects. */
+export const inventoryName = (service: ServiceIdentity): string => `${service.name}-inventory`;
