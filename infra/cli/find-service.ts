@@ -6,6 +6,7 @@ import type { Journal } from '../../shared/journal/journal.ts';
 import { journalCaretaker, type Caretaker } from '../../shared/runtime/caretaker.ts';
 import { RefusedError } from '../../shared/support/errors.ts';
 import { addCommand, wholeNumber } from './options.ts';
+import { replicaAddress } from './open-journal.ts';
 import { remoteCaretaker } from './remote-caretaker.ts';
 import { publishedAddress, stateDirectory, stateOption, type StateOptions } from './state.ts';
 
@@ -34,6 +35,8 @@ async function locate(options: FindOptions): Promise<Journal | string> {
   const directory = stateDirectory(options);
   const local = `http://127.0.0.1:${options.port ?? DEFAULT_PORT}`;
   if (options.url ?? options.port) return options.url ?? local;
+  const replica = await replicaAddress(directory);
+  if (replica !== undefined) return replica;
   if (!existsSync(journalFile(directory))) {
     if (options.state === undefined) return local;
     throw new RefusedError(`There is no journal in ${directory}.`);

@@ -1,6 +1,6 @@
 import type { Invocation } from '../function/invocation.ts';
 import { needsApproval, storeApproval } from '../guards/approvals.ts';
-import type { Commit, Posting, Settlement } from '../journal/journal.ts';
+import type { Commit, Posting, Settlement, StateChange } from '../journal/journal.ts';
 import { summarize, type RunOutcome, type Terms } from '../journal/records.ts';
 import type { Applicant } from './gate.ts';
 import { deliveryTo } from './mailbox-rules.ts';
@@ -70,7 +70,7 @@ function onward({ fn, stage, mail, invocation: { outcome } }: Attempt): Posting 
 }
 
 /** The one commit that ends a turn: the mail's fate, the run's record and whatever it emitted. */
-export function completion(attempt: Attempt, route: Route): Commit {
+export function completion(attempt: Attempt, route: Route, state: StateChange[]): Commit {
   const { claim, mail, merged, verdict, endedAt } = attempt;
   const settle: Settlement = { claim, remove: merged.map(({ seq }) => seq) };
   const post = attempt.invocation.emitted.map(route);
@@ -94,5 +94,9 @@ export function completion(attempt: Attempt, route: Route): Commit {
 
   if (!settle.rewrite) settle.remove.push(mail.seq);
   if (isWorthRecording(attempt)) settle.run = runRecord(attempt);
-  return { settle, post, state: needsApproval(attempt.fn) ? [storeApproval(claim.address, undefined)] : [] };
+  return {
+    settle,
+    post,
+    state: needsApproval(attempt.fn) ? [...state, storeApproval(claim.address, undefined)] : state,
+  };
 }

@@ -50,7 +50,7 @@ class Worker {
     const fn = this.#fn;
     const free = Math.min(fn.concurrency - this.#running, fn.concurrency + MOST_UNSTORED - this.#claimed);
     if (free <= 0 || (await isPaused(journal, fn.name))) return this.bell.wait();
-    const claims = await journal.claim(fn.name, free, (address) => merges(fn, address));
+    const claims = await journal.claim(fn.name, free, (address) => merges(fn, address), fn.concurrency);
     for (const claim of claims) void this.#serve(claim);
     if (claims.length < free) await this.bell.wait(await journal.nextDue(fn.name));
   }

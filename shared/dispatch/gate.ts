@@ -46,7 +46,10 @@ export class Gate {
 
   /** Only `functions` are watched for loops. The Operation engine, which sets itself off by design, is not among them. */
   constructor(parts: LimitParts, functions: ServiceFunction[]) {
-    this.loops = new Loops(functions.map(({ name }) => name));
+    this.loops = new Loops(
+      functions.map(({ name }) => name),
+      parts.journal,
+    );
     this.#parts = parts;
     this.#limits = new Limits(parts, functions);
     this.#loopsStopped = parts.metrics.counter('onkube_loops_stopped_total', 'Events stopped as part of a loop', [
@@ -62,6 +65,7 @@ export class Gate {
     if (until > Date.now()) return holdUntil(claim, until);
     if (stage !== 'handle') return PASS;
 
+    await this.loops.recall(claim.address, event);
     const stopped = this.#stopLoop(applicant) ?? (await this.#askApproval(applicant));
     if (stopped) return stopped;
     const refusal = await this.#limits.admit(fn, { key: claim.address.key, event, dryRun }, signal);

@@ -1,4 +1,4 @@
-import { JournalWriteError, type Commit, type Journal } from '../journal/journal.ts';
+import { JournalWriteError, type Commit, type Journal, type Term } from '../journal/journal.ts';
 import { pause } from '../support/waiting.ts';
 import type { Problems } from '../telemetry/problems.ts';
 
@@ -13,11 +13,19 @@ export class Intake {
   readonly #journal: Journal;
   readonly #mostBacklog: number;
   readonly #problems: Problems;
+  readonly #term: Term | undefined;
 
-  constructor(journal: Journal, mostBacklog: number, problems: Problems) {
+  constructor(journal: Journal, mostBacklog: number, problems: Problems, term?: Term) {
     this.#journal = journal;
     this.#mostBacklog = mostBacklog;
     this.#problems = problems;
+    this.#term = term;
+    if (!term) journal.replica?.onTrouble((message) => this.#reportFailure(message));
+  }
+
+  /** An intake for the relay, whose commits count only while the term lasts. */
+  during(term: Term): Intake {
+    return new Intake(this.#journal, this.#mostBacklog, this.#problems, term);
   }
 
   /** Whether the last write failed. */
@@ -61,16 +69,18 @@ export class Intake {
 
   async #append(commit: Commit): Promise<void> {
     try {
-      await this.#journal.append(commit);
+      await (this.#term ?? this.#journal).append(commit);
     } catch (error) {
-      if (error instanceof JournalWriteError) {
-        this.#problems.report('journal', 'write', {
-          message: `${error.message}. Intake has stopped, and resumes when writing works.`,
-        });
-      }
+      if (error instanceof JournalWriteError) this.#reportFailure(error.message);
       throw error;
     }
     this.#problems.clear('journal', 'the journal can be written again');
+  }
+
+  #reportFailure(cause: string): void {
+    this.#problems.report('journal', 'write', {
+      message: `${cause}. Intake has stopped, and resumes when writing works.`,
+    });
   }
 
   #checkRoom({ post = [] }: Commit): void {

@@ -23,7 +23,10 @@ export function reportAttempt(attempt: Attempt, log: Log, metrics: Metrics): voi
     else if (writes.length + emitted.length === 0) log.debug('done', fields);
     else log.info('done', { ...fields, writes: writes.length, emitted: emitted.length });
   } else if (outcome === 'later') {
-    log.info(`waiting ${formatDuration(verdict.delayMs)}`, { ...fields, reason: message });
+    log[verdict.delayMs < 1000 ? 'debug' : 'info'](`waiting ${formatDuration(verdict.delayMs)}`, {
+      ...fields,
+      reason: message,
+    });
   } else {
     log.warn(`attempt ${verdict.failures} failed; again in ${formatDuration(verdict.delayMs)}`, {
       ...fields,

@@ -1,6 +1,7 @@
 import { isDry } from '../events/lineage.ts';
 import type { Invocation } from '../function/invocation.ts';
 import type { Invoker } from '../function/invoke.ts';
+import { isPaused } from '../guards/pauses.ts';
 import type { Claim, Commit, Journal } from '../journal/journal.ts';
 import type { ServiceFunction } from '../service/service.ts';
 import type { Log } from '../telemetry/log.ts';
@@ -36,12 +37,9 @@ async function call(parts: TurnParts, applicant: Applicant, signal: AbortSignal)
   const { fn, claim, mail, stage, event, dryRun } = applicant;
   const { chore, failures = 0 } = mail.terms;
   const details = { event, key: claim.address.key, attempt: failures + 1, dryRun, signal };
-  if (chore) return parts.invoker.invoke(choreFunction(fn, chore), details);
+  if (chore) return parts.invoker.invoke(choreFunction(fn, chore), { ...details, chore });
   if (stage === 'keys') return parts.invoker.keys(fn, details);
-  const note = parts.gate.loops.begin(claim.address, event);
-  const invocation = await parts.invoker.invoke(fn, details);
-  note(invocation);
-  return invocation;
+  return parts.invoker.invoke(fn, details);
 }
 
 /** What stands in for a call that the gate turned away for good. */
@@ -51,6 +49,8 @@ function turnedAway(passage: Extract<Passage, { type: 'drop' | 'fail' }>): Invoc
   return { outcome, emitted: [], writes: [], logs: [] };
 }
 
+const untouched = (claim: Claim): Commit => ({ settle: { claim, remove: [] } });
+
 /** Does what a claimed mailbox has next, and returns the commit that records it. A run that `cutOff` ends counts for nothing. */
 export async function takeTurn(
   parts: TurnParts,
@@ -59,17 +59,22 @@ export async function takeTurn(
   cutOff: AbortSignal,
 ): Promise<Commit> {
   const signal = claim.signal ? AbortSignal.any([cutOff, claim.signal]) : cutOff;
+  // A shared journal takes a while to grant a claim, and another replica may have stored a pause meanwhile.
+  if (claim.signal && (claim.signal.aborted || (await isPaused(parts.journal, fn.name)))) return untouched(claim);
   const applicant = await applicantOf(parts, fn, claim);
   const passage = await parts.gate.check(applicant, signal);
   if (passage.type === 'hold') return passage.commit;
 
   const startedAt = Date.now();
+  const runsHandler = passage.type === 'pass' && applicant.stage === 'handle';
+  const noteEffects = runsHandler ? parts.gate.loops.begin(claim.address, applicant.event) : undefined;
   const invocation = passage.type === 'pass' ? await call(parts, applicant, signal) : turnedAway(passage);
-  if (signal.aborted && invocation.outcome.type === 'retry') return { settle: { claim, remove: [] } };
+  const effects = noteEffects?.(invocation) ?? [];
+  if (signal.aborted && invocation.outcome.type === 'retry') return untouched(claim);
 
   const verdict = judge(invocation.outcome, applicant.mail.terms, fn.retry);
   const dropped = passage.type === 'drop' ? passage.reason : undefined;
   const attempt: Attempt = { ...applicant, invocation, verdict, dropped, startedAt, endedAt: Date.now() };
   reportAttempt(attempt, parts.log, parts.metrics);
-  return completion(attempt, parts.route);
+  return completion(attempt, parts.route, effects);
 }

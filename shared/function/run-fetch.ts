@@ -1,3 +1,4 @@
+import { enforceDeadlines } from '../support/deadline.ts';
 import { stableId } from '../support/hash.ts';
 import type { Log } from '../telemetry/log.ts';
 
@@ -14,6 +15,7 @@ interface FetchOptions {
 export function runFetch({ signal, dryRun, idempotencyKey, log }: FetchOptions): typeof fetch {
   const sent = new Map<string, number>();
   return async (input, init) => {
+    enforceDeadlines();
     signal.throwIfAborted();
     const request = new Request(input, init);
     if (!READS.has(request.method)) {

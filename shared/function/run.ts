@@ -3,6 +3,7 @@ import { deriveEvent, isDry, type Offspring } from '../events/lineage.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import type { Kube, Write } from '../kube/kube.ts';
 import type { Service, ServiceFunction } from '../service/service.ts';
+import { enforceDeadlines } from '../support/deadline.ts';
 import { stableId } from '../support/hash.ts';
 import { Redactor } from '../support/redactor.ts';
 import { truncate } from '../support/text.ts';
@@ -52,6 +53,7 @@ export class Run {
   }
 
   get signal(): AbortSignal {
+    enforceDeadlines();
     this.#controller ??= new AbortController();
     if (this.#ended) this.#controller.abort(this.#ended);
     return this.#controller.signal;

@@ -80,6 +80,27 @@ export interface Backlog {
   deadLetters: number;
 }
 
+/** One replica's time as the relay. */
+export interface Term {
+  /** Like the journal's, but stores nothing once a later term has begun, and then rejects with the signal's reason. */
+  append(commit: Commit): Promise<void>;
+  /** Aborts when a later term begins. */
+  signal: AbortSignal;
+}
+
+/** What a journal offers if several processes share it. */
+export interface Replica {
+  readonly id: string;
+  /** Resolves once this process has caught up with the journal. Until then, reads and writes are refused. */
+  readonly joined: Promise<void>;
+  /** Aborts if this process can never use the journal again. */
+  readonly broken: AbortSignal;
+  /** Tells the listener why the journal cannot be written, whenever that begins or changes. */
+  onTrouble(listener: (message: string) => void): void;
+  /** Ends the current term. Reads then show all that was stored in it. Undefined if another replica was quicker. */
+  beginTerm(): Promise<Term | undefined>;
+}
+
 /**
  * Delivery state. Appending is the only way to change it, and everything else reads a projection of what was
  * appended, which is up to date by the time `append` resolves.
@@ -87,6 +108,7 @@ export interface Backlog {
 export interface Journal {
   /** Keys the digests that stand in for Secrets' values. */
   readonly digestKey: Uint8Array;
+  readonly replica?: Replica;
 
   /** Resolves once the commit is durable, and rejects with a JournalWriteError. Concurrent calls are batched. */
   append(commit: Commit): Promise<void>;
@@ -105,9 +127,17 @@ export interface Journal {
   sightingsAfter(watch: string, key: string): Promise<Sighting[]>;
   lastSeen(watch: string, key: string): Promise<AnyObject>;
 
-  /** Claims up to `most` of a function's mailboxes that are due, longest due first. */
-  claim(functionName: string, most: number, wantsAllMail: (address: Address) => boolean): Promise<Claim[]>;
-  /** When the next unclaimed mailbox of the function is due, if it has any. */
+  /**
+   * Claims up to `most` of a function's mailboxes that are due, longest due first. Replicas share `concurrency`
+   * claims among them. A process that has the journal to itself keeps that count on its own.
+   */
+  claim(
+    functionName: string,
+    most: number,
+    wantsAllMail: (address: Address) => boolean,
+    concurrency?: number,
+  ): Promise<Claim[]>;
+  /** When the next mailbox of the function that this process could claim is due, if there is one. */
   nextDue(functionName: string): Promise<number | undefined>;
   /** Calls the listener whenever a mailbox of a function may have become due. */
   onMail(listener: (functionName: string) => void): void;
@@ -128,7 +158,10 @@ export interface Journal {
   close(): Promise<void>;
 }
 
-/** Nothing of the commit was stored, so the caller must neither acknowledge it nor move past it. */
+/**
+ * The commit is not known to be stored, so the caller must neither acknowledge it nor move past it. A shared journal
+ * may yet store it, ahead of the caller's later commits, but only once however often that same object is appended.
+ */
 export class JournalWriteError extends Error {
   override readonly name = 'JournalWriteError';
 }

@@ -161,7 +161,8 @@ export class ChangeSet {
     if (reaction.timer) {
       const key = keyOf(object);
       const held = { trigger: trigger.id, key, since: Date.now(), action: action ?? 'existing' } as const;
-      const timer = action === 'updated' ? { ...held, previous } : held;
+      // A copy, because the journal knows the original by a stored body that may be pruned before the timer fires.
+      const timer = action === 'updated' ? { ...held, previous: structuredClone(previous) } : held;
       this.timers.set(timerKey(trigger.id, key), reaction.timer === 'start' ? timer : undefined);
     }
     return reaction;

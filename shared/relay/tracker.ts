@@ -110,6 +110,13 @@ export class Tracker {
     });
   }
 
+  /** A kind that is not installed has no objects, so those that come later are new and not `existing`. */
+  async markEmpty(): Promise<void> {
+    const unsynced = this.plan.subscribers.filter((subscriber) => this.syncedAt(subscriber) === undefined);
+    if (unsynced.length === 0 || (await this.#parts.journal.sightingsAfter(this.plan.id, '')).length > 0) return;
+    await this.markSynced(unsynced, false);
+  }
+
   /** Makes and stores one commit. Commits of one watch take turns, since each builds on what the last one saw. */
   change(build: (set: ChangeSet) => Promise<StateChange[]> | StateChange[]): Promise<void> {
     return this.#turns.take(async () => {

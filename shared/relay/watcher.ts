@@ -72,6 +72,7 @@ export async function keepWatching(parts: WatcherParts, tracker: Tracker, health
     health.disconnected();
     // A kind that comes back is a new store, in which the old cursor means nothing.
     if (isKubeError(error, 'Expired', 'KindMissing')) tracker.cursor = undefined;
+    if (isKubeError(error, 'KindMissing')) await tracker.markEmpty();
     failures = lasted ? 0 : failures + 1;
     // A closed stream and an expired cursor are routine, unless they keep coming at once.
     const routine = error === undefined || error.reason === 'Expired';

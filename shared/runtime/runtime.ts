@@ -45,6 +45,7 @@ export interface RuntimeOptions {
 export interface Readiness {
   ready: boolean;
   journal: 'ok' | 'failing';
+  role: Relay['role'];
   watches: WatchReport[];
 }
 
@@ -98,12 +99,10 @@ export class Runtime {
   async run(): Promise<void> {
     const { service, journal, log } = this.#options;
     const { signal } = this.#draining;
-    warnOfOrphanedMail(journal, this.#functions, log);
     let failure: { error: unknown } | undefined;
     const parts = [
-      this.#relay.run(),
+      this.#relay.run((relayParts) => keepSchedules(relayParts, service)),
       this.#dispatch(),
-      keepSchedules(this.#parts(), service),
       keepProbing(this.#intake, signal),
       keepPruning(journal, service.retention, log, signal),
     ];
@@ -130,16 +129,18 @@ export class Runtime {
   }
 
   /** Stores an event from outside for the functions that want it. Throws if it could not be stored. */
-  post(event: Envelope): Promise<void> {
+  async post(event: Envelope): Promise<void> {
     return this.#intake.offer({ post: [this.#route(withoutSecretValues(event, this.#options.journal.digestKey))] });
   }
 
   readiness(): Readiness {
+    const { role } = this.#relay;
     const watches = this.#relay.reports();
     const working = !this.#draining.signal.aborted && !this.#intake.failing && !this.#problems.has('cluster');
     return {
-      ready: working && watches.every(({ ready }) => ready),
+      ready: working && role !== 'electing' && watches.every(({ ready }) => ready),
       journal: this.#intake.failing ? 'failing' : 'ok',
+      role,
       watches,
     };
   }
@@ -158,8 +159,10 @@ export class Runtime {
   }
 
   async #dispatch(): Promise<void> {
-    const { service, only, dryRun = false } = this.#options;
+    const { service, journal, log, only, dryRun = false } = this.#options;
     await this.#relay.trusted;
+    if (this.#draining.signal.aborted) return;
+    warnOfOrphanedMail(journal, this.#functions, log);
     // The guards may have been edited since a mailbox was told to wait.
     const wake = this.#functions.map(({ name }) => ({ function: name }));
     await this.#intake.complete({ wake, state: [rememberFunctions(this.#functions)] }, this.#draining.signal);

@@ -1,7 +1,6 @@
 import type { Command } from 'commander';
 import { surviveStrayErrors } from '../../../shared/function/stray-errors.ts';
 import { isLoopback } from '../../../shared/host/server.ts';
-import { openSqliteJournal, openThrowawayJournal } from '../../../shared/journal/sqlite/open.ts';
 import { connectCluster } from '../../../shared/kube/connect.ts';
 import { launch, type Launched } from '../../../shared/runtime/launch.ts';
 import type { Service } from '../../../shared/service/service.ts';
@@ -10,15 +9,15 @@ import { suggestion } from '../../../shared/support/suggest.ts';
 import type { Log } from '../../../shared/telemetry/log.ts';
 import { createLogger } from '../../../shared/telemetry/logger.ts';
 import { startHooksFor, withHookOptions, type HookOptions } from '../hooks.ts';
+import { journalOption, openJournalFor, type JournalOptions } from '../open-journal.ts';
 import { addCommand, commaList, positiveDuration, wholeNumber, withLogOptions, type LogOptions } from '../options.ts';
 import { loadServiceFor } from '../service.ts';
-import { publishAddress, stateDirectory, stateOption, type StateOptions } from '../state.ts';
+import { stateOption } from '../state.ts';
 
-interface RunOptions extends StateOptions, LogOptions, HookOptions {
+interface RunOptions extends JournalOptions, LogOptions, HookOptions {
   host: string;
   port: number;
   only?: string[];
-  dryRun?: true;
   watchIdleTimeout?: number;
   drainTimeout?: number;
 }
@@ -65,15 +64,14 @@ async function run(options: RunOptions): Promise<void> {
   });
   const hooks = await startHooksFor(service, options, log);
   opened.defer(() => hooks?.close());
-  const directory = dryRun ? undefined : stateDirectory(options);
-  const journal = directory === undefined ? openThrowawayJournal() : openSqliteJournal(directory);
+  const { journal, location, publish } = await openJournalFor(service, options, log);
   opened.defer(() => journal.close());
 
   const timing = { watchIdleTimeoutMs: options.watchIdleTimeout, drainTimeoutMs: options.drainTimeout };
   const launched = await launch({ service, journal, cluster, log, host, port, token, only, dryRun, ...timing });
   stopOnSignals(launched, log);
-  if (directory !== undefined) opened.defer(publishAddress(directory, launched.url, log));
-  const fields = { url: launched.url, ...where, journal: directory };
+  opened.defer(publish(launched.url));
+  const fields = { url: launched.url, ...where, journal: location };
   log.info(`${service.name} is running${dryRun ? ' as a dry run' : ''}`, fields);
   await launched.finished;
   log.info('stopped');
@@ -82,6 +80,7 @@ async function run(options: RunOptions): Promise<void> {
 export function register(program: Command): void {
   withHookOptions(withLogOptions(addCommand(program, 'run', 'Run the whole service in one process')))
     .addOption(stateOption())
+    .addOption(journalOption())
     .option('--host <address>', 'the address to listen on; beyond loopback it needs ONKUBE_TOKEN', '127.0.0.1')
     .option('--port <port>', 'the port to listen on; 0 takes a free one', wholeNumber(0, 65535), 8080)
     .option('--only <names>', 'run only these functions; events for the others are stored', commaList)

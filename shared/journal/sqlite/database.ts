@@ -5,6 +5,8 @@ import { APPLICATION_ID, MIGRATIONS } from './schema.ts';
 const SQLITE_BUSY = 5;
 const SQLITE_IOERR = 10;
 const SQLITE_FULL = 13;
+/** ERROR, TOOBIG, CONSTRAINT, MISMATCH and RANGE. */
+const STATEMENT_FAULTS = [1, 18, 19, 20, 25];
 
 function resultCode(error: unknown): number | undefined {
   const extended = error instanceof Error && 'errcode' in error ? error.errcode : undefined;
@@ -14,6 +16,9 @@ function resultCode(error: unknown): number | undefined {
 /** A quota or a limit on file size shows as an I/O error, not as a full disk. */
 export const mayBeOutOfSpace = (error: unknown): boolean =>
   [SQLITE_FULL, SQLITE_IOERR].includes(resultCode(error) ?? 0);
+
+/** Whether the machine is at fault, so that the same statement could work on another. */
+export const isMachineFault = (error: unknown): boolean => !STATEMENT_FAULTS.includes(resultCode(error) ?? 1);
 
 export class JournalInUseError extends RefusedError {}
 
@@ -67,8 +72,12 @@ export class Database {
     });
   }
 
-  /** Every transaction survives the process being killed. A `synced` one survives a power cut too. */
+  /**
+   * Every transaction survives the process being killed. A `synced` one survives a power cut too. One within another
+   * can fail alone.
+   */
   transaction(synced: boolean, work: () => void): void {
+    if (this.#db.isTransaction) return this.#nested(work);
     if (synced !== this.#synced) this.#db.exec(`PRAGMA synchronous = ${synced ? 'FULL' : 'NORMAL'}`);
     this.#synced = synced;
     this.run('BEGIN');
@@ -78,6 +87,17 @@ export class Database {
     } finally {
       if (this.#db.isTransaction) this.run('ROLLBACK');
     }
+  }
+
+  #nested(work: () => void): void {
+    this.run('SAVEPOINT nested');
+    try {
+      work();
+    } catch (error) {
+      if (this.#db.isTransaction) this.#db.exec('ROLLBACK TO nested; RELEASE nested');
+      throw error;
+    }
+    this.run('RELEASE nested');
   }
 
   /** Returns the number of rows changed. */
@@ -97,6 +117,11 @@ export class Database {
 
   number(sql: string, ...values: SQLInputValue[]): number | undefined {
     return this.rows<[number | null]>(sql, ...values)[0]?.[0] ?? undefined;
+  }
+
+  usedBytes(): number {
+    const pragmas = 'pragma_page_count, pragma_freelist_count, pragma_page_size';
+    return this.number(`SELECT (page_count - freelist_count) * page_size FROM ${pragmas}`) ?? 0;
   }
 
   close(): void {

@@ -78,8 +78,21 @@ export class ObjectStore {
 
   lastSeen(watch: string, key: string): AnyObject {
     const sql = 'SELECT id, json FROM sightings JOIN bodies ON id = body WHERE watch = ? AND key = ?';
-    const [row] = this.#db.rows<[number, string]>(sql, watch, key);
-    if (!row) throw new Error(`the journal has no last-seen object ${key}`);
+    return this.#load(`last-seen object ${key}`, sql, watch, key);
+  }
+
+  /** Where an object that this store handed out is kept. */
+  idOf(object: object): number | undefined {
+    return this.#loaded.get(object);
+  }
+
+  byId(id: number): AnyObject {
+    return this.#load(`object ${id}`, 'SELECT id, json FROM bodies WHERE id = ?', id);
+  }
+
+  #load(what: string, sql: string, ...values: (string | number)[]): AnyObject {
+    const [row] = this.#db.rows<[number, string]>(sql, ...values);
+    if (!row) throw new Error(`the journal has no ${what}`);
     const object = JSON.parse(row[1]) as AnyObject;
     this.#loaded.set(object, row[0]);
     return object;

@@ -4,11 +4,11 @@ import { join } from 'node:path';
 import { messageOf, RefusedError } from '../../support/errors.ts';
 import { Turns } from '../../support/turns.ts';
 import type { Journal } from '../journal.ts';
+import { LocalClaims } from './claims.ts';
 import { Database } from './database.ts';
-import { History } from './history.ts';
-import { Mailboxes } from './mailboxes.ts';
-import { ObjectStore } from './objects.ts';
 import { prune } from './pruning.ts';
+import { readsOf } from './reads.ts';
+import { Stores } from './stores.ts';
 import { Writer } from './writer.ts';
 
 const KEY_BYTES = 32;
@@ -25,47 +25,28 @@ function loadDigestKey(directory: string): Uint8Array {
   return key;
 }
 
-/** SQLite answers at once, but a failure must still reach the caller as a rejection. */
-const promised =
-  <Inputs extends unknown[], Output>(read: (...inputs: Inputs) => Output) =>
-  (...inputs: Inputs): Promise<Output> =>
-    Promise.try(read, ...inputs);
-
 function assemble(db: Database, location: string, digestKey: Uint8Array): Journal {
-  const [objects, mailboxes, history] = [new ObjectStore(db), new Mailboxes(db), new History(db)];
-  const writer = new Writer({ db, objects, mailboxes, history }, location);
-  const entries = (sql: string, ...values: string[]) =>
-    new Map(db.rows<[string, string]>(sql, ...values).map(([key, json]): [string, unknown] => [key, JSON.parse(json)]));
-  const readState = (space: string, key: string): unknown =>
-    entries('SELECT key, value FROM state WHERE space = ? AND key = ?', space, key).get(key);
+  const claims = new LocalClaims(db);
+  const stores = new Stores(db, claims);
+  const writer = new Writer(stores, claims, location);
   const updates = new Turns();
   return {
+    ...readsOf(stores),
     digestKey,
     append: (commit) => writer.append(commit),
-    readState: promised(readState),
     updateState: (space, key, change) =>
       updates.take(async () => {
-        const value = change(readState(space, key));
+        const value = change(stores.readState(space, key));
         if (value !== undefined) await writer.append({ state: [{ space, key, value }] });
       }),
-    listState: promised((space) => entries('SELECT key, value FROM state WHERE space = ?', space)),
-    sightings: promised((watch, keys) => objects.sightings(watch, keys)),
-    sightingsAfter: promised((watch, key) => objects.sightingsAfter(watch, key)),
-    lastSeen: promised((watch, key) => objects.lastSeen(watch, key)),
-    claim: promised((name, most, wantsAllMail) => mailboxes.claim(name, most, wantsAllMail)),
-    nextDue: promised((name) => mailboxes.nextDue(name)),
-    onMail: (listener) => void writer.listeners.push(listener),
-    event: promised((ref) => objects.event(ref)),
-    backlogs: () => writer.backlogs,
-    runs: promised((query) => history.runs(query)),
-    run: promised((id) => history.run(id)),
-    deadLetters: promised((name) => history.deadLetters(name)),
-    deadLetter: promised((id) => history.deadLetter(id)),
+    claim: async (name, most, wantsAllMail) =>
+      claims.take(name, most, (head) => stores.mailboxes.read(name, head, wantsAllMail)),
+    nextDue: async (name) => claims.nextDue(name),
     prune: (retention, now) => prune(db, retention, now),
-    close: promised(() => {
+    async close() {
       writer.flush();
       db.close();
-    }),
+    },
   };
 }
 

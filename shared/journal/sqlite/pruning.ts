@@ -19,7 +19,17 @@ const UNUSED_EVENTS = `SELECT id FROM events WHERE id NOT IN
 const UNUSED_BODIES = `SELECT id FROM bodies WHERE id NOT IN (SELECT body FROM sightings
   UNION ALL SELECT object FROM events WHERE object NOTNULL UNION ALL SELECT previous FROM events WHERE previous NOTNULL)`;
 
-async function deleteAll(db: Database, table: string, selection: string, ...values: number[]): Promise<void> {
+type Deletion = [table: string, selection: string, ...values: number[]];
+
+const deletions = ({ runs, ageMs, duplicatesMs }: Retention, now: number): Deletion[] => [
+  ['runs', outdated('runs', 'id', 'started_at'), runs, now - ageMs],
+  ['delivered', outdated('delivered', 'seq', 'at'), MOST_IDS, now - duplicatesMs],
+  ['state', 'SELECT rowid FROM state WHERE expires_at <= ?', now],
+  ['events', UNUSED_EVENTS],
+  ['bodies', UNUSED_BODIES],
+];
+
+async function deleteAll(db: Database, [table, selection, ...values]: Deletion): Promise<void> {
   for (let deleted = CHUNK; deleted === CHUNK;) {
     db.transaction(false, () => {
       deleted = db.run(`DELETE FROM ${table} WHERE rowid IN (${selection} LIMIT ${CHUNK})`, ...values);
@@ -28,25 +38,20 @@ async function deleteAll(db: Database, table: string, selection: string, ...valu
   }
 }
 
-function runsToKeep(db: Database, wanted: number): number {
-  const used = db.number(
-    'SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size',
-  );
-  if ((used ?? 0) <= MOST_BYTES) return wanted;
+export function runsToKeep(db: Database, wanted: number): number {
+  if (db.usedBytes() <= MOST_BYTES) return wanted;
   return Math.min(wanted, Math.max(100, Math.floor((db.number('SELECT count(*) FROM runs') ?? 0) / 2)));
 }
 
 /** Freed pages are used again, so the file stops growing but does not shrink. */
 export async function prune(db: Database, retention: Retention, now: number): Promise<void> {
-  await deleteAll(
-    db,
-    'runs',
-    outdated('runs', 'id', 'started_at'),
-    runsToKeep(db, retention.runs),
-    now - retention.ageMs,
-  );
-  await deleteAll(db, 'delivered', outdated('delivered', 'seq', 'at'), MOST_IDS, now - retention.duplicatesMs);
-  await deleteAll(db, 'state', 'SELECT rowid FROM state WHERE expires_at <= ?', now);
-  await deleteAll(db, 'events', UNUSED_EVENTS);
-  await deleteAll(db, 'bodies', UNUSED_BODIES);
+  const runs = runsToKeep(db, retention.runs);
+  for (const deletion of deletions({ ...retention, runs }, now)) await deleteAll(db, deletion);
+}
+
+/** For replicas, which must all delete the same rows at the same point, whatever their SQLite's query plan. */
+export function pruneAtOnce(db: Database, retention: Retention, now: number): void {
+  for (const [table, selection, ...values] of deletions(retention, now)) {
+    db.run(`DELETE FROM ${table} WHERE rowid IN (${selection})`, ...values);
+  }
 }

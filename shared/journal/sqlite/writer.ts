@@ -1,23 +1,8 @@
 import { messageOf } from '../../support/errors.ts';
-import {
-  JournalWriteError,
-  type Backlog,
-  type Commit,
-  type Posting,
-  type Settlement,
-  type StateChange,
-} from '../journal.ts';
-import { mayBeOutOfSpace, type Database } from './database.ts';
-import type { History } from './history.ts';
-import type { Mailboxes } from './mailboxes.ts';
-import type { ObjectStore } from './objects.ts';
-
-export interface Stores {
-  db: Database;
-  objects: ObjectStore;
-  mailboxes: Mailboxes;
-  history: History;
-}
+import { JournalWriteError, type Commit } from '../journal.ts';
+import type { LocalClaims } from './claims.ts';
+import { mayBeOutOfSpace } from './database.ts';
+import type { Stores } from './stores.ts';
 
 interface Batch extends PromiseWithResolvers<void> {
   commits: Commit[];
@@ -29,17 +14,15 @@ const mustBeSynced = ({ settle, post = [], state = [] }: Commit): boolean =>
 
 /** Writes all the commits of one turn of the event loop in one transaction. */
 export class Writer {
-  readonly backlogs = new Map<string, Backlog>();
-  readonly listeners: ((functionName: string) => void)[] = [];
   readonly #stores: Stores;
+  readonly #claims: LocalClaims;
   readonly #location: string;
-  readonly #touched = new Set<string>();
   #batch: Batch | undefined;
 
-  constructor(stores: Stores, location: string) {
+  constructor(stores: Stores, claims: LocalClaims, location: string) {
     this.#stores = stores;
+    this.#claims = claims;
     this.#location = location;
-    this.#recount();
   }
 
   append(commit: Commit): Promise<void> {
@@ -64,80 +47,18 @@ export class Writer {
       batch.reject(new JournalWriteError(`cannot write to the journal ${this.#location}: ${messageOf(error)}${hint}`));
       return;
     }
-    for (const { settle } of batch.commits) if (settle) this.#stores.mailboxes.release(settle.claim);
+    for (const { settle } of batch.commits) if (settle) this.#claims.release(settle.claim);
     batch.resolve();
-    for (const functionName of this.#touched) for (const listener of this.listeners) listener(functionName);
+    this.#stores.announce();
   }
 
   #write(commits: Commit[]): void {
-    const before = [...this.backlogs].map(([name, backlog]) => [name, { ...backlog }] as const);
+    const stores = this.#stores;
     const now = Date.now();
-    this.#touched.clear();
-    try {
-      this.#stores.db.transaction(commits.some(mustBeSynced), () => {
-        // Settlements go last: mail posted meanwhile must still find the claimed head, and not be given its seq.
-        for (const commit of commits) this.#apply(commit, now);
-        for (const { settle } of commits) if (settle) this.#settle(settle, now);
-      });
-    } catch (error) {
-      this.backlogs.clear();
-      for (const [name, backlog] of before) this.backlogs.set(name, backlog);
-      throw error;
-    } finally {
-      this.#stores.objects.endTransaction();
-    }
-  }
-
-  #apply({ post = [], sightings = [], state = [], removeDeadLetter, wake = [] }: Commit, now: number): void {
-    for (const target of wake) {
-      this.#stores.mailboxes.wake(target, now);
-      this.#touched.add(target.function);
-    }
-    for (const posting of post) this.#post(posting, now);
-    for (const change of sightings) this.#stores.objects.change(change);
-    for (const change of state) this.#setState(change);
-    const owner = removeDeadLetter === undefined ? undefined : this.#stores.history.removeDeadLetter(removeDeadLetter);
-    if (owner !== undefined) this.#backlog(owner).deadLetters -= 1;
-  }
-
-  #post({ event, deliveries }: Posting, now: number): void {
-    const { mailboxes, objects } = this.#stores;
-    const fresh = deliveries.filter((delivery) => mailboxes.admit(delivery, now));
-    if (fresh.length === 0) return;
-    const ref = typeof event === 'number' ? event : objects.addEvent(event);
-    for (const delivery of fresh) {
-      mailboxes.post(delivery, ref, now);
-      this.#backlog(delivery.to.function).waiting += 1;
-    }
-  }
-
-  #settle(settlement: Settlement, now: number): void {
-    const { mailboxes, history } = this.#stores;
-    const backlog = this.#backlog(settlement.claim.address.function);
-    mailboxes.settle(settlement, now);
-    backlog.waiting -= settlement.remove.length;
-    if (settlement.run) history.addRun(settlement.run);
-    if (!settlement.deadLetter) return;
-    history.addDeadLetter(settlement.deadLetter);
-    backlog.deadLetters += 1;
-  }
-
-  #setState({ space, key, value, expiresAt }: StateChange): void {
-    const { db } = this.#stores;
-    if (value === undefined) db.run('DELETE FROM state WHERE space = ? AND key = ?', space, key);
-    else
-      db.run('INSERT OR REPLACE INTO state VALUES (?, ?, ?, ?)', space, key, JSON.stringify(value), expiresAt ?? null);
-  }
-
-  #backlog(functionName: string): Backlog {
-    this.#touched.add(functionName);
-    let backlog = this.backlogs.get(functionName);
-    if (!backlog) this.backlogs.set(functionName, (backlog = { waiting: 0, deadLetters: 0 }));
-    return backlog;
-  }
-
-  #recount(): void {
-    for (const [name, count] of this.#stores.mailboxes.counts()) this.#backlog(name).waiting = count;
-    for (const [name, count] of this.#stores.history.deadLetterCounts()) this.#backlog(name).deadLetters = count;
+    stores.transaction(commits.some(mustBeSynced), () => {
+      // Settlements go last: mail posted meanwhile must still find the claimed head, and not be given its seq.
+      for (const commit of commits) stores.apply(commit, now);
+      for (const { settle } of commits) if (settle) stores.settle(settle, now);
+    });
   }
 }

@@ -1,11 +1,12 @@
 import http, { type IncomingMessage } from 'node:http';
 import https from 'node:https';
 import { isDeepStrictEqual } from 'node:util';
+import { enforceDeadlines } from '../../support/deadline.ts';
 import { formatDuration } from '../../support/duration.ts';
 import { messageOf } from '../../support/errors.ts';
 import { isKubeError, KubeError } from '../errors.ts';
-import { Credentials, type Access } from './credentials.ts';
-import type { ConnectOptions, Settings } from './kubeconfig.ts';
+import type { Access, CredentialSource } from './credentials.ts';
+import type { Settings } from './kubeconfig.ts';
 import { proxyAgent } from './plugins.ts';
 
 /** The API server gives up on a request after 60 seconds, and its own answer says more than our timeout. */
@@ -39,13 +40,13 @@ async function readText(response: IncomingMessage): Promise<string> {
 
 /** Authenticated HTTP/1.1 to one API server, over kept connections. An abort rejects with the signal's reason. */
 export class Transport {
-  readonly #credentials: Credentials;
+  readonly #credentials: CredentialSource;
   readonly #underWay = new Set<AbortController>();
   #agent: Promise<http.Agent> | undefined;
   #closed = false;
 
-  constructor(options: ConnectOptions) {
-    this.#credentials = new Credentials(options);
+  constructor(credentials: CredentialSource) {
+    this.#credentials = credentials;
   }
 
   settings(): Promise<Settings> {
@@ -55,6 +56,7 @@ export class Transport {
   async send(request: HttpRequest): Promise<HttpAnswer> {
     const { signal, deadlineMs = DEADLINE_MS } = request;
     const settings = await this.settings();
+    enforceDeadlines();
     signal?.throwIfAborted();
     const stop = new AbortController();
     const giveUp = (): void => {

@@ -167,7 +167,6 @@ describe('a kind that cannot be watched', () => {
       spec,
     };
     await controlPlane.installCrds(crd);
-    await expect.poll(phases).toEqual(['watching', 'watching', 'watching']);
     await controlPlane.kube.apply({ ...widget, metadata: { namespace, name: 'w' } });
     await sink.until('widgets', 'created w');
     expect(linesWith(service.output(), 'Widget in')).toHaveLength(2);

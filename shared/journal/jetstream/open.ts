@@ -1,0 +1,86 @@
+import type { Service } from '../../service/service.ts';
+import { messageOf } from '../../support/errors.ts';
+import { Turns } from '../../support/turns.ts';
+import { pause } from '../../support/waiting.ts';
+import type { Log } from '../../telemetry/log.ts';
+import type { Journal, Replica } from '../journal.ts';
+import { runsToKeep } from '../sqlite/pruning.ts';
+import { readsOf } from '../sqlite/reads.ts';
+import { parseNatsAddress } from './address.ts';
+import { makeCheckpoint } from './checkpoints.ts';
+import { Member } from './member.ts';
+import { Writes } from './writes.ts';
+
+export interface JetStreamOptions {
+  /** One `nats://` or `tls://` address, or several with commas between. */
+  address: string;
+  service: Pick<Service, 'name' | 'namespace'>;
+  log: Log;
+  /** Where credentials are read. Default: the process's environment. */
+  env?: NodeJS.ProcessEnv;
+  checkpoints?: typeof CHECKPOINTS;
+}
+
+const CHECKPOINTS = {
+  /** One is made when the stream has grown by this much, or by the size of the journal if that is more. */
+  bytes: 16 * 2 ** 20,
+  /** How far a replica may be behind without having to load it. */
+  graceMs: 5000,
+};
+
+async function keepCheckpointing(member: Member, options: JetStreamOptions, signal: AbortSignal): Promise<void> {
+  const { projection, link } = member;
+  const { bytes: least, graceMs } = options.checkpoints ?? CHECKPOINTS;
+  const checkpointIfDue = async (): Promise<void> => {
+    const bytes = Math.max(least, projection.stores.db.usedBytes());
+    if (!member.canWrite || !link.stream || projection.progress.bytesSinceCheckpoint < bytes) return;
+    if ((await member.ask({ type: 'checkpoint', bytes })).refused) return;
+    await makeCheckpoint(link.stream, projection, { graceMs, signal });
+  };
+  while (!signal.aborted) {
+    await checkpointIfDue().catch((error: unknown) => {
+      if (signal.aborted) return;
+      options.log.warn('no checkpoint could be made, so the stream grows until the next', { error: messageOf(error) });
+    });
+    await pause(graceMs, signal);
+  }
+}
+
+/** Returns at once, and connects in the background: `replica` says how that goes. */
+export function openJetStreamJournal(options: JetStreamOptions): Journal & { replica: Replica; location: string } {
+  const { service, env = process.env } = options;
+  const address = parseNatsAddress(options.address, env);
+  const member = new Member(address, [service.namespace, service.name]);
+  const { projection } = member;
+  const writes = new Writes(member);
+  const updates = new Turns();
+  const closing = new AbortController();
+  void keepCheckpointing(member, options, closing.signal);
+  return {
+    ...readsOf(projection.stores, member.checkJoined),
+    location: `NATS at ${address.servers.join(', ')}`,
+    get digestKey() {
+      member.checkJoined();
+      return Buffer.from(projection.progress.digestKey ?? '', 'base64');
+    },
+    replica: {
+      id: member.link.id,
+      joined: member.joined,
+      broken: member.broken.signal,
+      onTrouble: (listener) => void member.troubleListeners.push(listener),
+      beginTerm: () => writes.beginTerm(),
+    },
+    append: async (commit) => void (await writes.append(commit)),
+    updateState: (...inputs) => updates.take(() => writes.updateState(...inputs)),
+    claim: (...inputs) => writes.claim(...inputs),
+    nextDue: async (name) => writes.nextDue(name),
+    async prune(retention, now) {
+      const runs = runsToKeep(projection.stores.db, retention.runs);
+      await member.ask({ type: 'prune', retention: { ...retention, runs }, now });
+    },
+    close() {
+      closing.abort();
+      return member.close();
+    },
+  };
+}

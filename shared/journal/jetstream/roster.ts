@@ -1,0 +1,119 @@
+import type { Database } from '../sqlite/database.ts';
+import type { Wakes } from '../sqlite/mailboxes.ts';
+import type { Frame } from './frames.ts';
+import type { Result } from './steps.ts';
+
+/** A replica that has written nothing for this long, by the stream's clock, loses its claims. */
+export const CLAIM_MS = 15_000;
+/** Until then, a batch that a silent replica sends again is known as a repeat. */
+const FORGET_MS = 86_400_000;
+
+export const ROSTER_TABLES = [
+  `replicas (id TEXT PRIMARY KEY, seen_at INTEGER NOT NULL, live INTEGER NOT NULL DEFAULT 1,
+    lapses INTEGER NOT NULL DEFAULT 0, number INTEGER NOT NULL DEFAULT 0, results TEXT NOT NULL DEFAULT '[]')`,
+  'parts (replica TEXT, part INTEGER, body BLOB NOT NULL, PRIMARY KEY (replica, part))',
+  'workers (function TEXT, replica TEXT, PRIMARY KEY (function, replica))',
+  `claims (head INTEGER PRIMARY KEY, function TEXT NOT NULL, replica TEXT NOT NULL, token INTEGER NOT NULL,
+    woken INTEGER NOT NULL DEFAULT 0)`,
+];
+
+const UNCLAIMED = 'FROM mail WHERE function = ? AND due IS NOT NULL AND seq NOT IN (SELECT head FROM claims)';
+
+/** What the stream says of one replica. */
+export interface Standing {
+  /** Its last batch that has been applied, and what came of that. */
+  number: number;
+  results: Result[];
+  /** How often it has lost its claims. */
+  lapses: number;
+}
+
+/** The replicas and their claims. All of it is in the database, so that a checkpoint holds it. */
+export class Roster implements Wakes {
+  readonly #db: Database;
+
+  constructor(db: Database) {
+    this.#db = db;
+  }
+
+  /** Notes that a replica is alive. True if others were found not to be. */
+  heardFrom(replica: string, time: number): boolean {
+    const upsert = 'INSERT INTO replicas (id, seen_at) VALUES (?, ?2) ON CONFLICT DO UPDATE SET seen_at = ?2, live = 1';
+    this.#db.run(upsert, replica, time);
+    const silent = this.#db.rows<[string]>('SELECT id FROM replicas WHERE live AND seen_at < ?', time - CLAIM_MS);
+    for (const [id] of silent) this.dismiss(id);
+    return silent.length > 0;
+  }
+
+  dismiss(replica: string): void {
+    this.#db.run('UPDATE replicas SET live = 0, lapses = lapses + 1 WHERE id = ?', replica);
+    this.#db.run('DELETE FROM claims WHERE replica = ?', replica);
+    this.#db.run('DELETE FROM workers WHERE replica = ?', replica);
+  }
+
+  forgetTheLongGone(time: number): void {
+    this.#db.run('DELETE FROM replicas WHERE NOT live AND seen_at < ?', time - FORGET_MS);
+    this.#db.run('DELETE FROM parts WHERE replica NOT IN (SELECT id FROM replicas)');
+  }
+
+  /** The whole batch, if this frame completes one that has not been applied before. */
+  assemble({ replica, number, part, parts, body }: Frame): Buffer | undefined {
+    if (number <= (this.#db.number('SELECT number FROM replicas WHERE id = ?', replica) ?? 0)) return undefined;
+    if (parts === 1) return Buffer.from(body);
+    this.#db.run('INSERT OR IGNORE INTO parts VALUES (?, ?, ?)', replica, part, body);
+    if (this.#db.number('SELECT count(*) FROM parts WHERE replica = ?', replica) !== parts) return undefined;
+    const bodies = this.#db.rows<[Uint8Array]>('SELECT body FROM parts WHERE replica = ? ORDER BY part', replica);
+    this.#db.run('DELETE FROM parts WHERE replica = ?', replica);
+    return Buffer.concat(bodies.map(([bytes]) => bytes));
+  }
+
+  noteResults({ replica, number }: Frame, results: Result[]): void {
+    this.#db.run('UPDATE replicas SET number = ?, results = ? WHERE id = ?', number, JSON.stringify(results), replica);
+  }
+
+  standing(replica: string): Standing {
+    const sql = 'SELECT number, results, lapses FROM replicas WHERE id = ?';
+    const [number, results, lapses] = this.#db.rows<[number, string, number]>(sql, replica)[0] ?? [0, '[]', 0];
+    return { number, results: JSON.parse(results) as Result[], lapses };
+  }
+
+  /** How many more claims a replica may have. Each that asks for the function's mail gets an equal share. */
+  room(functionName: string, replica: string, concurrency: number): number {
+    const count = (rows: string) => this.#db.number(`SELECT count(*) FROM ${rows}`, functionName, replica) ?? 0;
+    const share = Math.ceil(concurrency / (1 + count('workers WHERE function = ? AND replica != ?')));
+    const own = count('claims WHERE function = ? AND replica = ?');
+    return Math.max(0, Math.min(share, concurrency - count('claims WHERE function = ? AND replica != ?')) - own);
+  }
+
+  /** Returns the heads of the mailboxes that are now the replica's. */
+  grant(functionName: string, claimant: { replica: string; token: number }, most: number, now: number): number[] {
+    const { replica, token } = claimant;
+    this.#db.run('INSERT OR IGNORE INTO workers VALUES (?, ?)', functionName, replica);
+    const due = `SELECT seq ${UNCLAIMED} AND due <= ? ORDER BY due, seq LIMIT ?`;
+    const heads = this.#db.rows<[number]>(due, functionName, now, most).flat();
+    const insert = 'INSERT INTO claims (head, function, replica, token) VALUES (?, ?, ?, ?)';
+    for (const head of heads) this.#db.run(insert, head, functionName, replica, token);
+    return heads;
+  }
+
+  holds(head: number, token: number | undefined): boolean {
+    return token !== undefined && this.#db.number('SELECT token FROM claims WHERE head = ?', head) === token;
+  }
+
+  release(head: number): void {
+    this.#db.run('DELETE FROM claims WHERE head = ?', head);
+  }
+
+  nextDue(functionName: string): number | undefined {
+    return this.#db.number(`SELECT due ${UNCLAIMED} ORDER BY due LIMIT 1`, functionName);
+  }
+
+  noteWake(functionName: string, head?: number): void {
+    const sql = 'UPDATE claims SET woken = 1 WHERE function = ? AND head = coalesce(?, head)';
+    this.#db.run(sql, functionName, head ?? null);
+  }
+
+  wasWoken(_functionName: string, head: number): boolean {
+    return this.#db.number('SELECT woken FROM claims WHERE head = ?', head) === 1;
+  }
+}
