@@ -71,7 +71,10 @@ export async function loadService(options: LoadOptions): Promise<Service> {
     namespace: provider.namespace,
     provider: provider.name,
     file,
+    journal: provider.journal,
     retention: { runs, ageMs: age, duplicatesMs: duplicates, backlog },
+    deployment: provider.deployment,
+    environment: written.environment,
     ...select(loaded, options),
     warnings: findings.warnings,
   };

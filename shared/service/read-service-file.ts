@@ -16,8 +16,12 @@ export interface ServiceFile {
   name: string | undefined;
   provider: Provider | undefined;
   entries: Map<string, Entry | undefined>;
+  /** The names in `${env:X}`. */
+  environment: string[];
   findings: Findings;
 }
+
+const ENV_NAME = /(?<=^\$\{env:)[^}]+/;
 
 function missingFile(file: string): UsageError {
   const other = file.endsWith('.yml') ? file.replace(/yml$/, 'yaml') : file.replace(/yaml$/, 'yml');
@@ -75,6 +79,7 @@ export async function readServiceFile(file: string, stage: string, env: NodeJS.P
     entries: isRecord(top.functions)
       ? await entriesOf(top.functions, report.at('functions'))
       : new Map<string, Entry>(),
+    environment: [...new Set(variables.fillings.flatMap(({ reference }) => ENV_NAME.exec(reference) ?? []))],
     findings,
   };
 }

@@ -1,5 +1,7 @@
 // serverless.yaml as it is written, once its variables are filled in.
 import { z } from 'zod';
+import { deploymentSchema } from '../deployment/settings.ts';
+import { journalAddressProblem } from '../journal/jetstream/address.ts';
 import { planSchema } from '../operations/plan.ts';
 import { duration } from '../support/duration.ts';
 import { namespaceName, objectName, secretName, serviceName } from './names.ts';
@@ -107,6 +109,13 @@ export const entrySchema = z.strictObject({
 export const providerSchema = z.strictObject({
   name: z.enum(['kubernetes', 'knative']).default('kubernetes').describe('What the service is deployed on.'),
   namespace: namespaceName.default('onkube-system').describe("The service's own namespace."),
+  journal: text
+    .superRefine((address, context) => {
+      const problem = journalAddressProblem(address);
+      if (problem) context.addIssue(problem);
+    })
+    .optional()
+    .describe('NATS servers that keep the journal, for several replicas: nats://host:4222, or a list with commas.'),
   retention: z
     .strictObject({
       runs: count.default(100_000).describe('The newest runs to keep.'),
@@ -118,6 +127,7 @@ export const providerSchema = z.strictObject({
     })
     .prefault({})
     .describe('How much the journal keeps.'),
+  deployment: section(deploymentSchema).optional().describe('How the pods are set up.'),
 });
 
 export const stagesSchema = z.record(

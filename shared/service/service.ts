@@ -1,4 +1,5 @@
 // A service as it runs: serverless.yaml with variables resolved, defaults filled in and handlers loaded.
+import type { DeploymentSettings } from '../deployment/settings.ts';
 import type { Expression } from '../events/expression.ts';
 import type { FieldPath } from '../events/field-path.ts';
 import type { ResourceAction } from '../events/types.ts';
@@ -129,7 +130,12 @@ export interface Service {
   provider: 'kubernetes' | 'knative';
   /** The absolute path of serverless.yaml. */
   file: string;
+  /** `provider.journal`. It may hold a password. */
+  journal?: string | undefined;
   retention: Retention;
+  deployment?: DeploymentSettings | undefined;
+  /** The names of the variables that `${env:X}` asks for in this stage. */
+  environment?: string[] | undefined;
   functions: ServiceFunction[];
   /** The entries that Cluster API calls. They take no events, and are not among `functions`. */
   hooks?: Extension | undefined;
