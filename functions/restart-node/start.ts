@@ -36,7 +36,7 @@ export async function startJob(
   const { kube, config: settings } = run;
   const { masters, pods } = await clusterConfig.readControlPlane(kube);
   const change: Change = {
-    ...intentOf((await clusterConfig.read(kube))?.status, from.update),
+    ...intentOf((await clusterConfig.read(kube))?.status ?? {}, from.update),
     role: clusterConfig.isMaster(from.node) ? 'master' : 'worker',
     masters: masters.length,
   };

@@ -54,12 +54,28 @@ const globalSchema = z
   })
   .partial();
 
+/** The kubelet's only settings that are text and may look like a number. */
+const NUMERIC_TEXT = ['containerLogMaxSize', 'reservedSystemCPUs'];
+
+/** A kubelet does not start with a value of the wrong type, and its node then needs repair by hand. */
+function checkKubeletConfig(config: Record<string, unknown>, context: z.RefinementCtx): void {
+  const complain = (key: string, message: string): void => {
+    context.addIssue({ code: 'custom', path: [key], message });
+  };
+  if (!featureGates.optional().safeParse(config.featureGates).success) {
+    complain('featureGates', 'must map names to true or false');
+  }
+  for (const [key, value] of Object.entries(config)) {
+    const isQuoted = typeof value === 'string' && /^(-?\d+(\.\d+)?|true|false|yes|no)$/i.test(value);
+    if (isQuoted && !NUMERIC_TEXT.includes(key)) {
+      complain(key, 'is text; write a number, true or false without quotes, or a duration with its unit');
+    }
+  }
+}
+
 const kubeletSchema = z
   .strictObject({
-    config: z.record(name, z.json()).superRefine((config, context) => {
-      if (featureGates.optional().safeParse(config.featureGates).success) return;
-      context.addIssue({ code: 'custom', path: ['featureGates'], message: 'must map names to true or false' });
-    }),
+    config: z.record(name, z.json()).superRefine(checkKubeletConfig),
     extraArgs: z.array(z.string().regex(/^--[a-z][\w-]*(=\P{Cc}*)?$/u, 'must be a flag such as --max-pods=200')),
   })
   .partial();

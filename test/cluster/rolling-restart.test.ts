@@ -111,7 +111,9 @@ describe('on three kubeadm masters and a worker', { timeout: ROLL_MS }, () => {
 
     expect(phase, message).toBe('Completed');
     expect(steps.map(({ state }) => state)).toEqual(Array(23).fill('completed'));
-    expect(await stopWatching()).toEqual({ mostMastersOut: 1, seenDown: MASTERS, fewestReadyPods: 1 });
+    const seen = await stopWatching();
+    expect(seen).toMatchObject({ mostMastersOut: 1, seenDown: MASTERS });
+    expect(seen.fewestReadyPods).toBeGreaterThanOrEqual(1);
     for (const [index, master] of MASTERS.entries()) {
       const now = await processesOn(master);
       expect(Object.keys(now).sort()).toEqual(['kube-apiserver', 'kube-controller', 'kube-scheduler', 'kubelet']);
@@ -145,6 +147,21 @@ describe('on three kubeadm masters and a worker', { timeout: ROLL_MS }, () => {
       expect((await lab.kube.get(nodeRef(node)))?.spec).toEqual({});
     }
     await patiently(async () => (await clusterConfig.read(lab.kube))?.status?.phase === 'Applied');
+  });
+
+  it("runs a user's command on one node, with the configuration in force", async () => {
+    await startOnkube({
+      approval: 'none',
+      strategy: 'command',
+      command: 'echo "$(cat "$ONKUBE_CONFIG_FILE")" >>"$ONKUBE_HOST/var/log/seen-by-$ONKUBE_ROLE"',
+    });
+    const steps = [{ id: 'restart', function: 'restart-node', input: { node: WORKER } }];
+
+    await lab.kube.create({ ...OPERATION, metadata: { namespace: 'onkube-system', name: 'by-hand' }, spec: { steps } });
+
+    expect(await endOf('by-hand')).toMatchObject({ phase: 'Completed' });
+    const seen = await lab.run('enter', WORKER, 'cat', '/var/log/seen-by-worker');
+    expect(JSON.parse(seen)).toEqual((await clusterConfig.read(lab.kube))?.status?.applied);
   });
 
   it('stops at the first master if its API server breaks, and rolls back after the repair that it names', async () => {

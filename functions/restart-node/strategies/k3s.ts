@@ -28,7 +28,7 @@ function dropIn(change: Change): string {
     'kubelet-arg+': [...gates, ...(kubelet.extraArgs ?? []).map((flag) => flag.slice('--'.length))],
     'kube-proxy-arg+': gates,
   };
-  const lines = Object.entries({ ...(change.role === 'master' && server), ...everyNode })
+  const lines = Object.entries<string | string[] | undefined>({ ...(change.role === 'master' && server), ...everyNode })
     .filter(([, value]) => value?.length)
     .map(([key, value]) => `${key}: ${yamlLine(value)}\n`);
   return `# Written by onkube from the ClusterConfiguration.\n${lines.join('') || '{}\n'}`;

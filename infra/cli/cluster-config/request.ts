@@ -37,13 +37,14 @@ async function poll<Answer>(
   timeoutMs: number,
   silence: string,
 ): Promise<Answer> {
-  for (const giveUpAt = Date.now() + timeoutMs; Date.now() < giveUpAt; await pause(POLL_MS)) {
+  for (const giveUpAt = Date.now() + timeoutMs; Date.now() < giveUpAt;) {
     try {
       const answer = await ask();
       if (answer !== undefined) return answer;
     } catch (error) {
       if (!isKubeError(error, 'Unreachable', 'ServerError', 'TooManyRequests')) throw error;
     }
+    await pause(POLL_MS);
   }
   const hint = 'Is "onkube run" running with config-update and rolling-restart? The request stays stored for it.';
   throw new RefusedError(`${silence} within ${formatDuration(timeoutMs)}. ${hint}`);

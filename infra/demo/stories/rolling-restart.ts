@@ -41,6 +41,7 @@ export default {
   crds: ownCrds,
   async play(stage) {
     const machines = await playMachines(stage.kube, stage.nodes, { masters: MASTERS, workers: ['roll-worker'] });
+    await stage.controlPlane.createNamespace('onkube-system');
     await stage.startService(SERVICE);
     await showRefusal(stage);
     const name = await planUpdate(stage);
@@ -48,7 +49,7 @@ export default {
 
     stage.say(`onkube ops approve ${name} --wait`);
     const progress = await stage.onkube(['ops', 'approve', name, '--wait']);
-    const completed = progress.split('\n').filter((line) => / {2}completed/.test(line));
+    const completed = progress.split('\n').filter((line) => /\] \/\S+ +completed/.test(line));
     stage.show(completed.map((line) => line.replace(/ +\{.*/, '')).join('\n'));
 
     await stage.check('all 23 steps completed', () => completed.length === 23);

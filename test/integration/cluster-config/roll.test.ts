@@ -243,6 +243,23 @@ describe('restart-node by itself', { timeout: 400_000 }, () => {
     expect([steps[0]?.result, restarted()]).toMatchObject([{ rebooted: true }, ['worker-1']]);
   });
 
+  it("starts no Job while another master is unhealthy, or while another master's Job runs", async () => {
+    await start(AT_ONCE);
+    world.machines.onJob = () => Promise.resolve(undefined);
+    await world.nodes.setReady('master-3', false);
+    await handMade('first', restartOf('master-1'));
+    await reaches('first', { message: saying('master-1 is not restarted while master master-3 is not Ready') });
+    await world.nodes.revive('master-3');
+    await eventually(() => restarted().length === 1);
+
+    await handMade('second', restartOf('master-2'));
+
+    await reaches('second', { message: saying('is still running') });
+    expect(restarted()).toEqual(['master-1']);
+    world.machines.onJob = undefined;
+    await reaches('second', { phase: 'Completed' });
+  });
+
   it('says what to do by hand for a node that cannot run a Job', async () => {
     await start({ ...AT_ONCE, restartTimeout: '1s' });
     await world.nodes.kill('master-1');

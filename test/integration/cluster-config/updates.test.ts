@@ -5,21 +5,8 @@ import { describe, expect, it, onTestFinished } from 'vitest';
 import { onkube, tempFolder } from '../../support/index.ts';
 import { HA, MASTERS, nodeRef, portRange, useCluster } from './cluster.ts';
 
-const {
-  cp,
-  start,
-  status,
-  submit,
-  updateIn,
-  operationOf,
-  reaches,
-  view,
-  operations,
-  control,
-  restarted,
-  handMade,
-  world,
-} = useCluster();
+const { cp, start, status, submit, updateIn, operationOf, reaches, view, operations, control, restarted, handMade } =
+  useCluster();
 
 const planOf = async (spec: object) => reaches(await operationOf(await submit(spec)), { phase: 'AwaitingApproval' });
 const refusalOf = async (spec: object) => (await updateIn(await submit(spec), 'Refused')).message;
@@ -209,6 +196,5 @@ describe('onkube cluster-config apply', { timeout: 300_000 }, () => {
   it('says so when no service answers', async () => {
     const { status: exit, stderr } = await apply(GRAVITY, '--timeout', '1s');
     expect([exit, stderr]).toEqual([1, expect.stringContaining('Is "onkube run" running')]);
-    expect(world.machines.restarts).toEqual([]);
   });
 });

@@ -81,6 +81,7 @@ describe('a spec', () => {
     [{ config: { '../x': 1 } }, 'spec.kubelet.config'],
     [{ config: { featureGates: 'A' } }, 'must map names to true or false'],
     [{ config: { providerID: 'x'.repeat(50_000) } }, 'over 48 KiB'],
+    [{ config: { maxPods: '50' } }, 'maxPods: is text'],
     [{ extraArgs: ['max-pods=1'] }, 'must be a flag'],
   ])('is refused for a bad kubelet setting (%#)', (kubelet, reason) => {
     expect(verdictOn(CURRENT, { kubelet })).toContain(reason);
