@@ -31,6 +31,14 @@ export interface KubeOptions {
   redact?: (text: string) => string;
 }
 
+/** A ServiceAccount to act as. */
+export interface Account {
+  namespace: string;
+  name: string;
+  /** Where its rules are written down. An error about a missing rule points there. */
+  grantsIn: string;
+}
+
 /**
  * A connection to one API server. Nothing is loaded or dialled before the first call. Failures are KubeErrors,
  * except that an aborted call rejects with its signal's reason.
@@ -53,6 +61,9 @@ export interface Cluster {
   watch(query: Kind & Selection, options: WatchOptions): AsyncIterable<WatchEvent[]>;
 
   kube(options: KubeOptions): Kube;
+
+  /** The same server, called with the account's tokens, which this connection asks for. It closes with this one. */
+  as(account: Account): Cluster;
 
   close(): void;
 }

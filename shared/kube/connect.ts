@@ -1,5 +1,7 @@
 import type { Cluster } from './cluster.ts';
+import { AccountCredentials } from './connection/account-credentials.ts';
 import { Api } from './connection/api.ts';
+import { Credentials, type CredentialSource } from './connection/credentials.ts';
 import type { ConnectOptions } from './connection/kubeconfig.ts';
 import { listPages } from './connection/list.ts';
 import { Transport } from './connection/transport.ts';
@@ -20,11 +22,10 @@ async function identify(api: Api, signal?: AbortSignal): ReturnType<Cluster['ide
   return list ? { uid, revision: (list.body as AnyObject).metadata.resourceVersion } : { uid };
 }
 
-/** Reads no file and dials nothing until the first call. */
-export function connectCluster(options: ConnectOptions = {}): Cluster {
-  const transport = new Transport(options);
-  const api = new Api(transport);
-  const rehearsal = new Rehearsal();
+function connect(credentials: CredentialSource, rehearsal: Rehearsal, grantsIn?: string): Cluster {
+  const transport = new Transport(credentials);
+  const api = new Api(transport, grantsIn);
+  const borrowed: Cluster[] = [];
   return {
     async describe() {
       const { context, server } = await transport.settings();
@@ -34,8 +35,19 @@ export function connectCluster(options: ConnectOptions = {}): Cluster {
     listPages: (query, signal) => listPages((call) => api.call({ ...call, signal }), query),
     watch: (query, watchOptions) => watch(api, query, watchOptions),
     kube: (kubeOptions) => createKube(api, kubeOptions, kubeOptions.dryRun ? rehearsal : undefined),
+    as(account) {
+      const cluster = connect(new AccountCredentials(credentials, api, account), rehearsal, account.grantsIn);
+      borrowed.push(cluster);
+      return cluster;
+    },
     close() {
+      for (const cluster of borrowed) cluster.close();
       transport.close();
     },
   };
+}
+
+/** Reads no file and dials nothing until the first call. */
+export function connectCluster(options: ConnectOptions = {}): Cluster {
+  return connect(new Credentials(options), new Rehearsal());
 }

@@ -56,16 +56,20 @@ function parseJson(text: string): unknown {
 function pathOf({ verb, address, subresource, query }: Call, resource: Resource): string {
   const reads = verb === 'list' || verb === 'watch';
   const path =
-    reads || verb === 'create' ? collectionPath(address, resource, reads) : objectPath(address, resource, subresource);
+    reads || (verb === 'create' && !subresource)
+      ? collectionPath(address, resource, reads)
+      : objectPath(address, resource, subresource);
   return path + queryString(query);
 }
 
 /** Single requests about kinds and objects, in raw JSON. Nothing is retried here. */
 export class Api {
   readonly #transport: Transport;
+  readonly #grantsIn: Refusal['grantsIn'];
   readonly #discovery = new Discovery((apiVersion) => this.#resourceList(apiVersion));
 
-  constructor(transport: Transport) {
+  constructor(transport: Transport, grantsIn?: Refusal['grantsIn']) {
+    this.#grantsIn = grantsIn;
     this.#transport = transport;
   }
 
@@ -105,7 +109,7 @@ export class Api {
       throw new KubeError(reason, `${doing(verb, address)}: ${oneLine(message)}`, { status, retryAfterMs });
     }
     if (answer.status >= 200 && answer.status < 300) return answer;
-    const failure = failureOf(doing(verb, address), { ...refusalOf(answer), mask });
+    const failure = failureOf(doing(verb, address), { ...refusalOf(answer), mask, grantsIn: this.#grantsIn });
     if (failure.reason === 'KindMissing') this.#discovery.forget(address);
     throw failure;
   }

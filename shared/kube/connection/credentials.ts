@@ -18,6 +18,9 @@ export interface Access {
   headers: OutgoingHttpHeaders;
 }
 
+/** Who a transport calls as. */
+export type CredentialSource = Pick<Credentials, 'settings' | 'access' | 'expire' | 'forget'>;
+
 interface Loaded {
   settings: Settings;
   access: Access;

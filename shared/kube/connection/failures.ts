@@ -49,14 +49,15 @@ function isImmutable({ message = '' }: z.infer<typeof cause>): boolean {
   return IMMUTABLE.test(message.replace(/"(?:[^"\\]|\\.)*"/g, ''));
 }
 
-function explain(reason: KubeErrorReason, message: string): string {
+function explain(reason: KubeErrorReason, message: string, grantsIn: string | undefined): string {
   if (reason === 'Unauthorized') return 'the API server refused the credential; it may have expired, so log in again';
   if (reason === 'KindMissing') return 'the API server does not serve this kind; is its CRD installed?';
   if (reason === 'Immutable') return `an immutable field would change, so nothing was written: ${message}`;
   const [, verb, resource, group, namespace] = (reason === 'Forbidden' && RBAC_REFUSAL.exec(message)) || [];
   if (!verb) return message;
   const where = namespace ? `, namespace: ${namespace}` : '';
-  return `${message}; grant { apiGroups: ["${group}"], resources: [${resource}], verbs: [${verb}]${where} }`;
+  const rule = `{ apiGroups: ["${group}"], resources: [${resource}], verbs: [${verb}]${where} }`;
+  return grantsIn ? `${message}; add ${rule} to ${grantsIn}` : `${message}; grant ${rule}`;
 }
 
 export function oneLine(text: string): string {
@@ -68,19 +69,22 @@ export interface Refusal {
   code?: number | undefined;
   body: unknown;
   retryAfter?: string | undefined;
+  /** Where a rule that the caller lacks is to be added. */
+  grantsIn?: string | undefined;
   /** Takes a Secret's values out of what the server says. */
   mask?: ((text: string) => string) | undefined;
 }
 
 /** The error for an answer that is not a success. A body that is no Status came from a proxy, and is not repeated. */
-export function failureOf(doing: string, { code, body, retryAfter, mask = (text) => text }: Refusal): KubeError {
+export function failureOf(doing: string, refusal: Refusal): KubeError {
+  const { code, body, retryAfter, grantsIn, mask = (text) => text } = refusal;
   const status = statusSchema.safeParse(body).data ?? statusSchema.parse({ kind: 'Status' });
   const { causes = [], retryAfterSeconds } = status.details;
   const httpStatus = code ?? status.code ?? 500;
   const reason = reasonOf(httpStatus, status);
   const clean = (text = ''): string => oneLine(mask(text.replace(QUOTED_OBJECT, '"…"')));
   const message = clean(status.message) || `the API server answered ${httpStatus}`;
-  return new KubeError(reason, `${doing}: ${explain(reason, message)}`, {
+  return new KubeError(reason, `${doing}: ${explain(reason, message, grantsIn)}`, {
     status: httpStatus,
     retryAfterMs: retryAfterMs(retryAfter ?? retryAfterSeconds?.toString()),
     causes: causes.map((entry) => ({ ...entry, message: clean(entry.message) })),

@@ -1,0 +1,104 @@
+// Acting as a ServiceAccount, with tokens that the connection's own credential asks for.
+import { z } from 'zod';
+import { messageOf } from '../../support/errors.ts';
+import type { Account } from '../cluster.ts';
+import { isKubeError, KubeError } from '../errors.ts';
+import type { Api } from './api.ts';
+import type { Access, CredentialSource } from './credentials.ts';
+import type { Settings } from './kubeconfig.ts';
+
+const LIFETIME_SECONDS = 3600;
+/** Leaves the other half in which to try again. */
+const RENEW_AFTER = 0.5;
+const RENEWAL_REST_MS = 10_000;
+const DEADLINE_MS = 20_000;
+
+const grantSchema = z.object({
+  spec: z.object({ expirationSeconds: z.number() }),
+  status: z.object({ token: z.string().min(1) }),
+});
+
+interface Token {
+  value: string;
+  renewAt: number;
+  expiresAt: number;
+}
+
+export class AccountCredentials implements CredentialSource {
+  readonly #own: CredentialSource;
+  readonly #api: Api;
+  readonly #account: Account;
+  #token: Token | undefined;
+  #asking: Promise<Token> | undefined;
+
+  /** `api` calls with the credential `own`. */
+  constructor(own: CredentialSource, api: Api, account: Account) {
+    this.#own = own;
+    this.#api = api;
+    this.#account = account;
+  }
+
+  settings(): Promise<Settings> {
+    return this.#own.settings();
+  }
+
+  async access(): Promise<Access> {
+    if ((await this.settings()).server.startsWith('http:')) {
+      throw new KubeError('Unauthorized', `cannot act as ${this.#who}: no token is sent to a server without TLS`);
+    }
+    const { value } = await this.#current();
+    // The API server would take a client certificate in preference to the token.
+    const { ca, servername, rejectUnauthorized } = (await this.#own.access()).tls;
+    return { tls: { ca, servername, rejectUnauthorized }, headers: { Authorization: `Bearer ${value}` } };
+  }
+
+  expire(): void {
+    this.#own.expire();
+  }
+
+  forget(): void {
+    this.#token = undefined;
+  }
+
+  get #who(): string {
+    return `the ServiceAccount ${this.#account.namespace}/${this.#account.name}`;
+  }
+
+  async #current(): Promise<Token> {
+    const held = this.#token;
+    if (held && Date.now() < held.renewAt) return held;
+    try {
+      return (this.#token = await (this.#asking ??= this.#ask().finally(() => (this.#asking = undefined))));
+    } catch (error) {
+      if (!held || Date.now() >= held.expiresAt) throw error;
+      held.renewAt = Math.min(Date.now() + RENEWAL_REST_MS, held.expiresAt);
+      return held;
+    }
+  }
+
+  async #ask(): Promise<Token> {
+    const { namespace, name } = this.#account;
+    const askedAt = Date.now();
+    try {
+      const { body } = await this.#api.call({
+        verb: 'create',
+        address: { apiVersion: 'v1', kind: 'ServiceAccount', namespace, name },
+        subresource: 'token',
+        body: {
+          apiVersion: 'authentication.k8s.io/v1',
+          kind: 'TokenRequest',
+          spec: { expirationSeconds: LIFETIME_SECONDS },
+        },
+        deadlineMs: DEADLINE_MS,
+      });
+      // The server may grant less time than was asked for.
+      const { spec, status } = grantSchema.parse(body);
+      const lifetimeMs = spec.expirationSeconds * 1000;
+      return { value: status.token, renewAt: askedAt + lifetimeMs * RENEW_AFTER, expiresAt: askedAt + lifetimeMs };
+    } catch (error) {
+      if (isKubeError(error, 'Unreachable', 'ServerError', 'TooManyRequests')) throw error;
+      // As NotFound or Forbidden, this would pass for an answer about the object that the caller asked for.
+      throw new KubeError('Unauthorized', `cannot act as ${this.#who}; run onkube deploy again: ${messageOf(error)}`);
+    }
+  }
+}
