@@ -18,7 +18,7 @@ function step(field: string, from: number, { by, min, max }: Bounds): Decision {
 export function scaleWorkload({ kind, metadata, spec }: Workload, autoscalers: Autoscaler[], bounds: Bounds): Decision {
   const manager = autoscalers.find(
     (autoscaler) =>
-      autoscaler.spec?.scaleTargetRef.kind === kind && autoscaler.spec.scaleTargetRef.name === metadata.name,
+      autoscaler.spec.scaleTargetRef.kind === kind && autoscaler.spec.scaleTargetRef.name === metadata.name,
   );
   if (manager) return skip('Unsuitable', `the autoscaler ${manager.metadata.name} would undo it`);
   const replicas = spec && 'replicas' in spec ? (spec.replicas ?? 1) : 1;
@@ -27,7 +27,7 @@ export function scaleWorkload({ kind, metadata, spec }: Workload, autoscalers: A
 }
 
 export function scaleAutoscaler({ spec, status }: Autoscaler, bounds: Bounds): Decision {
-  const { minReplicas = 1, maxReplicas = 1 } = spec ?? {};
+  const { minReplicas = 1, maxReplicas } = spec;
   const running = status?.currentReplicas ?? 0;
   if (bounds.by > 0 && running < maxReplicas)
     return skip('Recovered', `it runs ${running} of at most ${maxReplicas} replicas`);

@@ -25,18 +25,18 @@ const overTheWire = (value: unknown) => JSON.parse(JSON.stringify(value));
 const parseOne = (value: unknown) => parseAlertGroup(overTheWire({ alerts: [value] })).alerts[0]!;
 
 describe('the alert parser', () => {
-  it('returns any valid group as it was sent, unknown keys included', () => {
+  it('returns any valid group as it was sent, unknown keys included', async () => {
     const group = fc.record({ alerts: fc.array(alert, { maxLength: 4 }), routeLabels: fc.jsonValue({ maxDepth: 2 }) });
-    fc.assert(
+    await fc.assert(
       fc.property(group, (sent) => JSON.stringify(parseAlertGroup(overTheWire(sent))) === JSON.stringify(sent)),
       seeded,
     );
   });
 
-  it('accepts or refuses any damage to an alert, and a refusal names the place', () => {
+  it('accepts or refuses any damage to an alert, and a refusal names the place', async () => {
     const field = fc.constantFrom('status', 'labels', 'startsAt', 'annotations', 'fingerprint');
     const seen = { accepted: 0, refused: 0 };
-    fc.assert(
+    await fc.assert(
       fc.property(alert, field, fc.jsonValue({ maxDepth: 2 }), (valid, name, junk) => {
         let parsed;
         try {
@@ -56,8 +56,8 @@ describe('the alert parser', () => {
     expect(Math.min(seen.accepted, seen.refused)).toBeGreaterThan(10);
   });
 
-  it('refuses any other JSON', () => {
-    fc.assert(
+  it('refuses any other JSON', async () => {
+    await fc.assert(
       fc.property(fc.jsonValue(), (junk) => {
         expect(() => parseAlertGroup(junk)).toThrow(BadMessageError);
       }),
@@ -76,8 +76,8 @@ describe('the alert parser', () => {
 });
 
 describe("an alert's event", () => {
-  it('keeps its id whatever the order of labels, the annotations and the time zone', () => {
-    fc.assert(
+  it('keeps its id whatever the order of labels, the annotations and the time zone', async () => {
+    await fc.assert(
       fc.property(alert, texts, (sent, annotations) => {
         const labels = Object.fromEntries(Object.entries(sent.labels).reverse());
         const startsAt = new Date(Date.parse(sent.startsAt) + 7_200_000).toISOString().replace('Z', '000000+02:00');
@@ -87,8 +87,8 @@ describe("an alert's event", () => {
     );
   });
 
-  it('has another id for another status or start, and only the status keeps the episode', () => {
-    fc.assert(
+  it('has another id for another status or start, and only the status keeps the episode', async () => {
+    await fc.assert(
       fc.property(alert, (sent) => {
         const startsAt = new Date(Date.parse(sent.startsAt) + 1).toISOString();
         const variants = [{ status: 'firing' }, { status: 'resolved' }, { startsAt }].map((change) =>
@@ -101,8 +101,8 @@ describe("an alert's event", () => {
     );
   });
 
-  it('travels in headers whatever the labels hold', () => {
-    fc.assert(
+  it('travels in headers whatever the labels hold', async () => {
+    await fc.assert(
       fc.property(alert, (sent) => {
         const event = alertEvent(parseOne(sent));
         const { headers, body } = encodeBinary(event);
