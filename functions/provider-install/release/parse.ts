@@ -1,5 +1,5 @@
 import type { Manifest } from 'onkube';
-import { parseAllDocuments, type Document, type ScalarTag } from 'yaml';
+import { parseAllDocuments, type Document, type ScalarTag, type YAMLError } from 'yaml';
 import { z } from 'zod';
 import { invalidRelease } from '../halt.ts';
 import { maskOf, type Mask } from './mask.ts';
@@ -62,10 +62,16 @@ const documentsIn = (text: string): Document.Parsed[] =>
 
 const lineAt = (text: string, offset: number): number => text.slice(0, offset).split('\n').length;
 
-/** The library's messages quote the text, which may be a variable's value, so only its code for the fault is told. */
-function valueOf(document: Document.Parsed, fault: (offset: number, what: string) => Error): unknown {
+/** The library's messages quote the text, which may be a variable's value, so none of them is used. */
+function causeOf({ code, pos: [offset] }: YAMLError, text: string): string {
+  const [line = ''] = text.slice(text.lastIndexOf('\n', offset) + 1).split('\n', 1);
+  if (line.startsWith('```')) return 'it is a Markdown fence';
+  return line.includes('\u00A0') ? 'it has a non-breaking space' : code.toLowerCase().replaceAll('_', ' ');
+}
+
+function valueOf(document: Document.Parsed, text: string, fault: (offset: number, what: string) => Error): unknown {
   const [error] = document.errors;
-  if (error) throw fault(error.pos[0], `is not valid YAML (${error.code.toLowerCase().replaceAll('_', ' ')})`);
+  if (error) throw fault(error.pos[0], `is not valid YAML (${causeOf(error, text)})`);
   try {
     return document.toJS();
   } catch {
@@ -77,7 +83,7 @@ function contractOf(metadata: string, version: string): string {
   const fault = (offset: number, what: string): Error =>
     invalidRelease(`line ${lineAt(metadata, offset)} of metadata.yaml ${what}`);
   const value = documentsIn(metadata)
-    .map((document) => valueOf(document, fault))
+    .map((document) => valueOf(document, metadata, fault))
     .find((found) => found !== null);
   const { data, error } = metadataSchema.safeParse(value ?? {});
   if (error) {
@@ -95,7 +101,7 @@ function componentOf(document: Document.Parsed, text: string, spans: Span[]): Co
   const hint = variables.length > 0 ? `; check the value of ${variables.join(', ')}` : '';
   const fault = (offset: number, what: string): Error =>
     invalidRelease(`line ${lineAt(text, offset)} of the components ${what}${hint}`);
-  const value = valueOf(document, fault);
+  const value = valueOf(document, text, fault);
   if (value === null) return [];
   const list = z.object({ kind: z.literal('List'), items: z.array(z.unknown()) }).safeParse(value).data;
   return (list?.items ?? [value]).map((item) => {

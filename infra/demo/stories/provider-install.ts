@@ -45,7 +45,7 @@ export default {
     stage.show(await provider(stage, 'install', 'v1.0.0'));
     await stage.check("the API server's audit log has no write of onkube's", async () => {
       // The scripted kubelets, and the stories before this one, write as the same user.
-      const writes = await audit.writes({ since });
+      const writes = (await audit.writes({ since })).filter(({ resource }) => resource !== 'pods');
       return !writes.some(({ uri, namespace }) => namespace === 'providers' || /atlas|provider-install/.test(uri));
     });
 

@@ -66,6 +66,8 @@ describe('a release', () => {
     ['', files.metadata, /hold no object/],
     [`${object('A')}kind: B`, files.metadata, /line 6 .* without valid apiVersion/],
     ['a: [b', files.metadata, /line 1 of the components is not valid YAML/],
+    [`\`\`\`yaml\n${object('A')}`, files.metadata, /line 1 .*Markdown fence/],
+    [object('A').replace(' ', '\u00A0'), files.metadata, /line 1 .*non-breaking space/],
     [object('A'), '', /metadata.yaml is not/],
     [object('A'), files.metadata.replace('minor: 0', 'minor: 1'), /no release series for v1.0.0/],
     [object('A'), files.metadata.replace('Metadata', 'Other'), /kind/],
