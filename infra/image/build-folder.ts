@@ -7,7 +7,7 @@ import { lockFileOf } from '../../shared/hooks/lock/file.ts';
 import { RefusedError, UsageError } from '../../shared/support/errors.ts';
 import { bundle } from './bundle.ts';
 import { isWithin, walk } from './files.ts';
-import { copyIncludes, isSecretFile } from './includes.ts';
+import { checkIncludes, copyIncludes, isSecretFile } from './includes.ts';
 import { DOCKERFILE, dockerfile, DOCKERFILE_HEADING, LAUNCHER, launcher, SERVICE_FILE } from './layout.ts';
 import type { Sources } from './sources.ts';
 
@@ -32,6 +32,7 @@ async function writeFixedFiles({ file }: Sources, out: string): Promise<void> {
 
 /** Fills an empty folder, and returns the bundler's warnings. */
 export async function buildFolder(sources: Sources, out: string, options: FolderOptions): Promise<string[]> {
+  checkIncludes(options.include, sources);
   const { inputs, warnings } = await bundle(sources, out, options.external);
   const secret = inputs.find((input) => isSecretFile(input, sources));
   if (secret) throw new RefusedError(`${secret} is a secret, and a handler imports it; read it from context.secrets`);

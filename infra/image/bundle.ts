@@ -3,6 +3,7 @@ import { existsSync, realpathSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import { build, type BuildFailure, type Message } from 'esbuild';
 import { RefusedError } from '../../shared/support/errors.ts';
+import { lateImports } from './late-imports.ts';
 import { MAIN_MODULE } from './layout.ts';
 import { ownCode, ownModule } from './own-code.ts';
 import type { Sources } from './sources.ts';
@@ -63,7 +64,7 @@ export async function bundle(sources: Sources, out: string, external: string[]):
     banner: { js: PRELUDE },
     metafile: true,
     logLevel: 'silent',
-    plugins: [ownCode(sources), userCode(folder)],
+    plugins: [ownCode(sources), lateImports(folder), userCode(folder)],
   }).catch((error: unknown) => {
     if (!isBuildFailure(error)) throw error;
     throw new RefusedError(['cannot bundle the service:', ...error.errors.map(describe)].join('\n'));

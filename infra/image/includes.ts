@@ -14,23 +14,30 @@ export function isSecretFile(path: string, { secretFiles }: Sources): boolean {
   return secretFiles.length > 0 && secretFiles.map(real).includes(real(path));
 }
 
-export async function copyIncludes(paths: string[], sources: Sources, out: string): Promise<void> {
+function isLeftOut(path: string, sources: Sources): boolean {
+  const parts = relative(dirname(sources.file), path).split(sep);
+  return parts.some((part) => NEVER_COPIED.test(part)) || isSecretFile(path, sources);
+}
+
+export function checkIncludes(paths: string[], sources: Sources): void {
   const folder = dirname(sources.file);
-  const isLeftOut = (path: string): boolean =>
-    isSecretFile(path, sources) ||
-    relative(folder, path)
-      .split(sep)
-      .some((part) => NEVER_COPIED.test(part));
   for (const written of paths) {
     const path = resolve(folder, written);
     const refuse = (why: string): UsageError => new UsageError(`--include ${written}: ${why}`);
     if (!existsSync(path)) throw refuse(`there is no such file or folder in ${folder}`);
     if (path === folder || !isWithin(folder, path)) throw refuse(`name a file or a folder inside ${folder}`);
-    if (isLeftOut(path)) throw refuse('secrets, .env files and node_modules never go into a build');
+    if (isLeftOut(path, sources)) throw refuse('secrets, .env files and node_modules never go into a build');
+  }
+}
+
+export async function copyIncludes(paths: string[], sources: Sources, out: string): Promise<void> {
+  const folder = dirname(sources.file);
+  for (const written of paths) {
     const filter = (from: string, to: string): boolean => {
-      if (statSync(to, { throwIfNoEntry: false })?.isFile()) throw refuse(`the build has ${relative(out, to)} already`);
-      return !isLeftOut(from);
+      if (!statSync(to, { throwIfNoEntry: false })?.isFile()) return !isLeftOut(from, sources);
+      throw new UsageError(`--include ${written}: the build has ${relative(out, to)} already`);
     };
+    const path = resolve(folder, written);
     await cp(path, join(out, relative(folder, path)), { recursive: true, dereference: true, filter });
   }
 }
