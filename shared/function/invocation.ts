@@ -19,6 +19,9 @@ export interface Invocation {
   logs: LogLine[];
 }
 
+/** An invocation in which the function did nothing. */
+export const onlyOutcome = (outcome: Outcome): Invocation => ({ outcome, emitted: [], writes: [], logs: [] });
+
 /** One call of a function. */
 export interface Call {
   event: Envelope;

@@ -29,13 +29,12 @@ export interface HostOptions extends ListenOptions {
   /** More routes, behind the token. A BadMessageError that one throws becomes its answer. */
   routers?: Router[];
   /** Routes that need no token, and that come before the host's own health paths. */
-  probes?: Router | undefined;
+  openRouters?: Router[] | undefined;
 }
 
 const ALLOW = { allow: 'OPTIONS, POST' };
 
-function addHealth(app: Express, { readiness, metrics, probes }: HostOptions, hasToken?: TokenCheck): void {
-  if (probes) app.use(probes);
+function addHealth(app: Express, { readiness, metrics }: HostOptions, hasToken?: TokenCheck): void {
   app.get('/health/liveness', (_request, response) => {
     sendJson(response, 200, { alive: true });
   });
@@ -81,7 +80,7 @@ function errorHandler(log: Log): ErrorRequestHandler {
 }
 
 /** A token from a Secret or a file often ends in a line break, which no header could carry. */
-function usableToken(given: string | undefined): string | undefined {
+export function usableToken(given: string | undefined): string | undefined {
   if (!given) return undefined;
   if (/^[ -~]+$/.test(given.trim())) return given.trim();
   throw new UsageError('ONKUBE_TOKEN must be one line of printable ASCII characters, or no client could send it');
@@ -93,6 +92,7 @@ export async function startHost(options: HostOptions): Promise<Host> {
   const hasToken = token === undefined ? undefined : tokenCheck(token);
   const app = express().disable('x-powered-by').disable('etag');
   if (!hasToken && options.localOnly) app.use(refuseForeigners);
+  for (const router of options.openRouters ?? []) app.use(router);
   addHealth(app, options, hasToken);
   if (hasToken) app.use(requireToken(hasToken));
   for (const router of options.routers ?? []) app.use(router);

@@ -1,5 +1,6 @@
 import { Router } from 'express';
 import { parseAlertGroup } from '../alerts/parse.ts';
+import type { DeployTarget } from '../deployment/placement.ts';
 import { BacklogFullError } from '../dispatch/intake.ts';
 import type { Envelope } from '../events/envelope.ts';
 import { initKnativeFunctions, shutDownKnativeFunctions } from '../host/knative-function.ts';
@@ -13,6 +14,8 @@ export interface LaunchOptions extends RuntimeOptions {
   host: string;
   port: number;
   token?: string | undefined;
+  /** Set when this process is the main pod of a deployed service. */
+  deployed?: DeployTarget | undefined;
 }
 
 export interface Launched {
@@ -48,10 +51,13 @@ function alertsRouter({ alerts }: Runtime): Router {
 
 /** Starts a whole service with its HTTP side. */
 export async function launch(options: LaunchOptions): Promise<Launched> {
-  const { service, journal, log, only } = options;
-  const runtime = new Runtime(options);
+  const { journal, log, only, deployed } = options;
+  const pod = deployed && (await import('../deployment/main-pod.ts')).mainPod(deployed, options);
+  const { service, invoker } = pod ?? options;
+  const here = service.functions.filter((fn) => pod?.runsHere(fn) ?? true);
+  const runtime = new Runtime({ ...options, service, invoker });
   const caretaker = journalCaretaker(journal);
-  await initKnativeFunctions(service.functions.filter(({ name }) => only?.includes(name) ?? true));
+  await initKnativeFunctions(here.filter(({ name }) => only?.includes(name) ?? true));
   const host = await startHost({
     ...options,
     localOnly: true,
@@ -59,11 +65,12 @@ export async function launch(options: LaunchOptions): Promise<Launched> {
     metrics: runtime.metrics.scrape,
     onEvent: (event) => answerEvent(runtime, event),
     routers: [alertsRouter(runtime), apiRouter(caretaker)],
+    openRouters: pod?.openRouters((event, to) => acknowledge(to ? runtime.deliver(event, to) : runtime.post(event))),
   });
   // The port stays open through the drain: what arrives then is stored for the next start.
   const finished = runtime.run().finally(async () => {
     await host.close(1000);
-    await shutDownKnativeFunctions(service.functions, log);
+    await shutDownKnativeFunctions(here, log);
   });
   return { url: host.url, runtime, caretaker, finished };
 }

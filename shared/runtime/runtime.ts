@@ -8,7 +8,7 @@ import { withoutSecretValues } from '../events/api-server-source.ts';
 import type { Envelope } from '../events/envelope.ts';
 import { createInvoker, type Invoker } from '../function/invoke.ts';
 import { DEFAULT_GRACE_MS } from '../host/listener.ts';
-import type { Journal } from '../journal/journal.ts';
+import type { Delivery, Journal } from '../journal/journal.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { composedPlanOf, isStep } from '../operations/admission.ts';
 import { operationEngine } from '../operations/engine.ts';
@@ -34,6 +34,8 @@ export interface RuntimeOptions {
   cluster: Cluster;
   log: Log;
   env?: NodeJS.ProcessEnv;
+  /** Default: every function runs in this process, with the cluster's own credential. */
+  invoker?: Invoker | undefined;
   /** Run only these functions. Events for the others are still stored. */
   only?: string[] | undefined;
   dryRun?: boolean | undefined;
@@ -81,7 +83,7 @@ export class Runtime {
     this.#problems = new Problems(log);
     this.#intake = new Intake(journal, service.retention.backlog, this.#problems);
     this.#holds = createFilters(log, metrics);
-    this.#invoker = createInvoker(options);
+    this.#invoker = options.invoker ?? createInvoker(options);
     this.#gate = new Gate(this.#parts(), service.functions);
     const invokeStep = this.#gate.forSteps(this.#invoker.invoke, this.#cutOff.signal);
     const engine = operationEngine(service, invokeStep, { onStuck: measureStuckOperations(metrics) });
@@ -131,6 +133,11 @@ export class Runtime {
   /** Stores an event from outside for the functions that want it. Throws if it could not be stored. */
   async post(event: Envelope): Promise<void> {
     return this.#intake.offer({ post: [this.#route(withoutSecretValues(event, this.#options.journal.digestKey))] });
+  }
+
+  /** Stores an event for just these mailboxes. Throws if it could not be stored. */
+  deliver(event: Envelope, deliveries: Delivery[]): Promise<void> {
+    return this.#intake.offer({ post: [{ event, deliveries }] });
   }
 
   readiness(): Readiness {

@@ -2,19 +2,20 @@ import type { Command } from 'commander';
 import { surviveStrayErrors } from '../../../shared/function/stray-errors.ts';
 import { isLoopback } from '../../../shared/host/server.ts';
 import { connectCluster } from '../../../shared/kube/connect.ts';
-import { launch, type Launched } from '../../../shared/runtime/launch.ts';
+import { launch } from '../../../shared/runtime/launch.ts';
 import type { Service } from '../../../shared/service/service.ts';
 import { messageOf, UsageError } from '../../../shared/support/errors.ts';
 import { suggestion } from '../../../shared/support/suggest.ts';
-import type { Log } from '../../../shared/telemetry/log.ts';
 import { createLogger } from '../../../shared/telemetry/logger.ts';
+import { deployedOption, type DeployedOptions } from '../deployed.ts';
 import { startHooksFor, withHookOptions, type HookOptions } from '../hooks.ts';
 import { journalOption, openJournalFor, type JournalOptions } from '../open-journal.ts';
 import { addCommand, commaList, positiveDuration, wholeNumber, withLogOptions, type LogOptions } from '../options.ts';
 import { loadServiceFor } from '../service.ts';
+import { untilSignalled } from '../signals.ts';
 import { stateOption } from '../state.ts';
 
-interface RunOptions extends JournalOptions, LogOptions, HookOptions {
+interface RunOptions extends JournalOptions, LogOptions, HookOptions, DeployedOptions {
   host: string;
   port: number;
   only?: string[];
@@ -29,20 +30,8 @@ function checkOnly(service: Service, only: string[] = []): void {
   throw new UsageError(`--only: ${service.name} has no function ${unknown}; ${suggestion(unknown, names)}`);
 }
 
-/** The first signal drains. A second one aborts the runs that are left. */
-function stopOnSignals({ runtime }: Launched, log: Log): void {
-  let asked = false;
-  const onSignal = (): void => {
-    log.info(asked ? 'aborting the runs under way' : 'stopping once the runs under way have ended');
-    if (asked) runtime.abortRuns();
-    asked = true;
-    runtime.stop();
-  };
-  process.on('SIGTERM', onSignal).on('SIGINT', onSignal);
-}
-
 async function run(options: RunOptions): Promise<void> {
-  const { host, port, only, dryRun } = options;
+  const { host, port, only, dryRun, deployed } = options;
   const token = process.env.ONKUBE_TOKEN;
   if (!token && !isLoopback(host)) {
     throw new UsageError(`Refusing to listen on ${host} without a token: anyone could post events. Set ONKUBE_TOKEN.`);
@@ -68,8 +57,21 @@ async function run(options: RunOptions): Promise<void> {
   opened.defer(() => journal.close());
 
   const timing = { watchIdleTimeoutMs: options.watchIdleTimeout, drainTimeoutMs: options.drainTimeout };
-  const launched = await launch({ service, journal, cluster, log, host, port, token, only, dryRun, ...timing });
-  stopOnSignals(launched, log);
+  const launched = await launch({
+    service,
+    journal,
+    cluster,
+    log,
+    host,
+    port,
+    token,
+    only,
+    dryRun,
+    deployed,
+    ...timing,
+  });
+  const { runtime } = launched;
+  void untilSignalled(runtime.abortRuns.bind(runtime), log).then(runtime.stop.bind(runtime));
   opened.defer(publish(launched.url));
   const fields = { url: launched.url, ...where, journal: location };
   log.info(`${service.name} is running${dryRun ? ' as a dry run' : ''}`, fields);
@@ -91,5 +93,6 @@ export function register(program: Command): void {
       positiveDuration,
     )
     .option('--drain-timeout <duration>', 'how long runs may go on after SIGTERM (default: 25s)', positiveDuration)
+    .addOption(deployedOption())
     .action(run);
 }

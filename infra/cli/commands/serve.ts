@@ -1,12 +1,13 @@
 import type { Command } from 'commander';
+import { serveFunctionPod } from '../../../shared/deployment/function-pod.ts';
 import { surviveStrayErrors } from '../../../shared/function/stray-errors.ts';
 import { isInPod, portFrom } from '../../../shared/host/serve/environment.ts';
-import { serveFunction, type Served } from '../../../shared/host/serve/serve-function.ts';
+import { serveFunction } from '../../../shared/host/serve/serve-function.ts';
 import { isLoopback } from '../../../shared/host/server.ts';
 import { connectCluster } from '../../../shared/kube/connect.ts';
 import { UsageError } from '../../../shared/support/errors.ts';
-import type { Log } from '../../../shared/telemetry/log.ts';
 import { createLogger } from '../../../shared/telemetry/logger.ts';
+import { deployedOption, type DeployedOptions } from '../deployed.ts';
 import { asksForHooks, serveHooks, withHookOptions, type HookOptions } from '../hooks.ts';
 import {
   addCommand,
@@ -17,25 +18,12 @@ import {
   type LogOptions,
 } from '../options.ts';
 import { loadServiceFor } from '../service.ts';
+import { untilSignalled } from '../signals.ts';
 
-interface ServeOptions extends CommonOptions, LogOptions, HookOptions {
+interface ServeOptions extends CommonOptions, LogOptions, HookOptions, DeployedOptions {
   host?: string;
   port?: number;
   drainTimeout?: number;
-}
-
-/** Resolves at the first signal. A second one aborts the runs that are left. */
-function untilSignalled(served: Served, log: Log): Promise<void> {
-  let asked = false;
-  return new Promise((resolve) => {
-    const onSignal = (): void => {
-      log.info(asked ? 'aborting the runs under way' : 'stopping once the runs under way have ended');
-      if (asked) served.abortRuns();
-      asked = true;
-      resolve();
-    };
-    process.on('SIGTERM', onSignal).on('SIGINT', onSignal);
-  });
 }
 
 async function serve(name: string, options: ServeOptions): Promise<void> {
@@ -55,8 +43,9 @@ async function serve(name: string, options: ServeOptions): Promise<void> {
   try {
     // In a pod, a sidecar calls loopback with the Host header of the service.
     const localOnly = isLoopback(host) && !isInPod(env);
-    const served = await serveFunction({ service, fn, cluster, log, env, host, port, localOnly });
-    const signalled = untilSignalled(served, log);
+    const settings = { service, fn, cluster, log, env, host, port, localOnly };
+    const served = await (options.deployed ? serveFunctionPod(options.deployed, settings) : serveFunction(settings));
+    const signalled = untilSignalled(served.abortRuns, log);
     log.info(`${name} is being served`, { url: served.url });
     if (!isLoopback(host) && !env.ONKUBE_TOKEN)
       log.warn('ONKUBE_TOKEN is not set: whoever reaches the port can call it');
@@ -79,5 +68,6 @@ export function register(program: Command): void {
       wholeNumber(0, 65535),
     )
     .option('--drain-timeout <duration>', 'how long runs may go on after SIGTERM (default: 25s)', positiveDuration)
+    .addOption(deployedOption())
     .action(serve);
 }

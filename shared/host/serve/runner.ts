@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { defaultKey } from '../../events/default-key.ts';
 import type { Envelope } from '../../events/envelope.ts';
-import type { Invocation } from '../../function/invocation.ts';
+import { onlyOutcome, type Call, type Invocation } from '../../function/invocation.ts';
 import { createInvoker, type Invoker } from '../../function/invoke.ts';
 import type { Surroundings } from '../../function/run.ts';
 import { Loops } from '../../guards/loops.ts';
@@ -68,8 +68,7 @@ export class Runner {
     const key = defaultKey(event);
     const loop = this.#loops.objection({ function: fn.name, key, mapped: false }, event);
     if (loop) {
-      const refusal: Invocation = { outcome: { type: 'failed', error: loop }, emitted: [], writes: [], logs: [] };
-      return [this.#report(refusal, event, key, 0)];
+      return [this.#report(onlyOutcome({ type: 'failed', error: loop }), event, key, 0)];
     }
 
     if (fn.target.type !== 'handler' || !fn.target.definition.keys) {
@@ -85,10 +84,21 @@ export class Runner {
   }
 
   /** One run, at once. */
-  async invoke(fn: ServiceFunction, event: Envelope, key: string): Promise<Invocation> {
+  invoke(fn: ServiceFunction, event: Envelope, key: string): Promise<Invocation> {
+    return this.#run(fn, { event, key, attempt: 1, signal: this.signal });
+  }
+
+  /** One call whose key the sender has chosen. It waits for any earlier run of that key, which may have been given up on. */
+  perform(what: keyof Invoker, fn: ServiceFunction, given: Call): Promise<Invocation> {
+    const call = { ...given, signal: given.signal ? AbortSignal.any([this.signal, given.signal]) : this.signal };
+    if (what === 'keys') return this.#queue.inSlot(() => this.#invoker.keys(fn, call));
+    return this.#queue.run(call.key, () => this.#run(fn, call));
+  }
+
+  async #run(fn: ServiceFunction, call: Call): Promise<Invocation> {
     const started = performance.now();
-    const invocation = await this.#invoker.invoke(fn, { event, key, attempt: 1, signal: this.signal });
-    return this.#report(invocation, event, key, performance.now() - started);
+    const invocation = await this.#invoker.invoke(fn, call);
+    return this.#report(invocation, call.event, call.key, performance.now() - started);
   }
 
   #report(invocation: Invocation, event: Envelope, key: string, durationMs: number): Invocation {

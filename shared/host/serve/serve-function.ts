@@ -8,7 +8,7 @@ import { initKnativeFunctions, knativeFunctionOf, shutDownKnativeFunctions } fro
 import { knativeProbes } from '../knative/probes.ts';
 import { knativeRoutes } from '../knative/routes.ts';
 import { DEFAULT_GRACE_MS } from '../listener.ts';
-import { startHost } from '../server.ts';
+import { startHost, type Host } from '../server.ts';
 import { answerEvents } from './answer-events.ts';
 import { outletsFrom } from './environment.ts';
 import { Runner } from './runner.ts';
@@ -70,12 +70,15 @@ export async function serveFunction(options: ServeOptions): Promise<Served> {
     onEvent: answerEvents({ ...outlets, runner, translate, source, log }),
     ...(knative && {
       routers: [knativeRoutes({ fn, knative, runner, source })],
-      probes: knativeProbes(knative, env, log),
+      openRouters: [knativeProbes(knative, env, log)],
       // Such a function decides for itself which pages may call it.
       localOnly: false,
     }),
   });
+  return served(host, runner, options);
+}
 
+export function served(host: Host, runner: Runner, { fn, log }: ServeOptions): Served {
   const abortRuns = runner.abort.bind(runner);
   const stop = async (drainMs = DEFAULT_GRACE_MS): Promise<void> => {
     const deadline = setTimeout(abortRuns, drainMs);

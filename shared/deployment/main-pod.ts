@@ -1,0 +1,72 @@
+// `run --deployed`: what the main pod does differently from a service on a laptop.
+import type { Router } from 'express';
+import type { Envelope } from '../events/envelope.ts';
+import { createInvoker, type Invoker } from '../function/invoke.ts';
+import type { Surroundings } from '../function/run.ts';
+import type { Answer } from '../host/answer.ts';
+import type { Delivery } from '../journal/journal.ts';
+import type { Service, ServiceFunction } from '../service/service.ts';
+import { brokerRouter } from './broker.ts';
+import { takingBack, throughBroker, withPrompts } from './knative-relay.ts';
+import { functionObjectName } from './names.ts';
+import type { Parcel } from './parcels.ts';
+import { BROKER_PATH, hasOwnPod, RELAY_ADDRESSEE, type DeployTarget } from './placement.ts';
+import { podCaller } from './pod-caller.ts';
+import { brokerFrom, podAddresses, sharedToken } from './pod-environment.ts';
+
+/** Stores an event for these mailboxes, or else for the functions that want it. */
+type Store = (event: Envelope, deliveries?: Delivery[]) => Promise<Answer>;
+
+export interface MainPod {
+  /** To be run in place of the one that was loaded. */
+  service: Service;
+  invoker: Invoker;
+  runsHere: (fn: ServiceFunction) => boolean;
+  /** Routes that need no bearer token. */
+  openRouters: (store: Store) => Router[];
+}
+
+type PodSurroundings = Surroundings & { service: Service };
+
+function asOwnAccount(surroundings: PodSurroundings, fn: string): Invoker {
+  const { service, cluster } = surroundings;
+  const grantsIn = `the permissions of ${fn} in serverless.yaml, and deploy again`;
+  const account = { namespace: service.namespace, name: functionObjectName(service, fn), grantsIn };
+  return createInvoker({ ...surroundings, cluster: cluster.as(account) });
+}
+
+async function takeParcel(parcel: Parcel, { service, log }: PodSurroundings, store: Store): Promise<Answer> {
+  const { to, key, event } = parcel;
+  if (to === RELAY_ADDRESSEE) return store(event);
+  const fn = service.functions.find(({ name }) => name === to);
+  log.warn('the Broker gave up on an event', { function: to, key, eventId: event.id });
+  if (!fn) return { type: 'refused', status: 410, message: `${service.name} has no function ${to} any more` };
+  return store(event, [takingBack(fn, parcel)]);
+}
+
+export function mainPod(target: DeployTarget, surroundings: PodSurroundings): MainPod {
+  const { service, log, env = process.env } = surroundings;
+  const token = sharedToken(env);
+  const broker = target === 'knative' ? brokerFrom(env) : undefined;
+  const elsewhere = service.functions.filter((fn) => hasOwnPod(fn, target)).map(({ name }) => name);
+
+  const invokers = new Map<string, Invoker>();
+  for (const [name, address] of podAddresses(service, elsewhere, env)) {
+    const direct = podCaller(address, token, log);
+    invokers.set(name, broker ? throughBroker(broker, direct) : direct);
+  }
+  // By name, which a chore's stand-in shares with its function. The Operation engine joins the service later.
+  const invokerOf = ({ name }: ServiceFunction): Invoker => {
+    const invoker = invokers.get(name) ?? asOwnAccount(surroundings, name);
+    invokers.set(name, invoker);
+    return invoker;
+  };
+
+  return {
+    service: broker ? withPrompts(service) : service,
+    invoker: { invoke: (fn, call) => invokerOf(fn).invoke(fn, call), keys: (fn, call) => invokerOf(fn).keys(fn, call) },
+    runsHere: ({ name }) => !elsewhere.includes(name),
+    openRouters: (store) =>
+      broker ? [brokerRouter(BROKER_PATH, broker, (parcel) => takeParcel(parcel, surroundings, store))] : [],
+  };
+}
