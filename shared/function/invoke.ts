@@ -5,6 +5,7 @@ import type { HandlerTarget, ServiceFunction, UrlTarget } from '../service/servi
 import { formatDuration } from '../support/duration.ts';
 import { messageOf } from '../support/errors.ts';
 import { LONGEST_TIMER_MS } from '../support/waiting.ts';
+import { withSpans } from '../telemetry/tracing.ts';
 import { buildContext } from './build-context.ts';
 import type { FunctionDefinition } from './define.ts';
 import { describeIssues, throughJson } from './drafts.ts';
@@ -140,5 +141,5 @@ export function createInvoker(surroundings: Surroundings): Invoker {
     const run = new Run(surroundings, fn, call);
     return supervise(run, () => work(run));
   };
-  return { invoke: supervised(callTarget), keys: supervised(callKeys) };
+  return { invoke: withSpans(supervised(callTarget)), keys: supervised(callKeys) };
 }

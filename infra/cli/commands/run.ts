@@ -7,6 +7,7 @@ import type { Service } from '../../../shared/service/service.ts';
 import { messageOf, UsageError } from '../../../shared/support/errors.ts';
 import { suggestion } from '../../../shared/support/suggest.ts';
 import { createLogger } from '../../../shared/telemetry/logger.ts';
+import { startTracing } from '../../../shared/telemetry/tracing.ts';
 import { deployedOption, type DeployedOptions } from '../deployed.ts';
 import { startHooksFor, withHookOptions, type HookOptions } from '../hooks.ts';
 import { journalOption, openJournalFor, type JournalOptions } from '../open-journal.ts';
@@ -43,6 +44,7 @@ async function run(options: RunOptions): Promise<void> {
   surviveStrayErrors(log);
 
   await using opened = new AsyncDisposableStack();
+  opened.use(await startTracing(service.name, log));
   const cluster = connectCluster({ context: options.context });
   opened.defer(() => {
     cluster.close();

@@ -7,6 +7,7 @@ import { isLoopback } from '../../../shared/host/server.ts';
 import { connectCluster } from '../../../shared/kube/connect.ts';
 import { UsageError } from '../../../shared/support/errors.ts';
 import { createLogger } from '../../../shared/telemetry/logger.ts';
+import { startTracing } from '../../../shared/telemetry/tracing.ts';
 import { deployedOption, type DeployedOptions } from '../deployed.ts';
 import { asksForHooks, serveHooks, withHookOptions, type HookOptions } from '../hooks.ts';
 import {
@@ -39,6 +40,7 @@ async function serve(name: string, options: ServeOptions): Promise<void> {
   for (const warning of service.warnings) log.warn(warning);
   surviveStrayErrors(log);
 
+  await using _tracing = await startTracing(service.name, log);
   const cluster = connectCluster({ context: options.context });
   try {
     // In a pod, a sidecar calls loopback with the Host header of the service.
