@@ -55,14 +55,16 @@ export async function replicaAddress(directory: string): Promise<string | undefi
   return pid === undefined ? undefined : publishedAddress(join(replicasIn(directory), pid));
 }
 
+export function journalIn(directory: string, log: Log): OpenedJournal {
+  const journal = openSqliteJournal(directory);
+  return { journal, location: directory, publish: (url) => publishAddress(directory, url, log) };
+}
+
 export async function openJournalFor(service: Service, options: JournalOptions, log: Log): Promise<OpenedJournal> {
   if (options.dryRun) return { journal: openThrowawayJournal(), location: undefined, publish: unpublished };
   const directory = stateDirectory(options);
   const address = options.journal ?? service.journal;
-  if (address === undefined) {
-    const journal = openSqliteJournal(directory);
-    return { journal, location: directory, publish: (url) => publishAddress(directory, url, log) };
-  }
+  if (address === undefined) return journalIn(directory, log);
   const { openJetStreamJournal } = await import('../../shared/journal/jetstream/open.ts');
   const journal = openJetStreamJournal({ address, service, log });
   return { journal, location: journal.location, publish: (url) => publishReplica(directory, url, log) };

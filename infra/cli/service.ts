@@ -1,9 +1,18 @@
 import { loadService } from '../../shared/service/load.ts';
 import type { Service } from '../../shared/service/service.ts';
+import { UsageError } from '../../shared/support/errors.ts';
+import { suggestion } from '../../shared/support/suggest.ts';
 import { builtIns } from '../built-ins.ts';
 import type { CommonOptions } from './options.ts';
 
 /** The service that `--config` and `--stage` name. With `only`, no other function's code is loaded. */
 export function loadServiceFor(options: CommonOptions, only?: string): Promise<Service> {
   return loadService({ file: options.config, stage: options.stage, env: process.env, builtIns, only });
+}
+
+export function checkOnly(service: Service, only: string[] = []): void {
+  const names = [...service.functions, ...(service.hooks?.entries ?? [])].map(({ name }) => name);
+  const unknown = only.find((name) => !names.includes(name));
+  if (unknown === undefined) return;
+  throw new UsageError(`--only: ${service.name} has no function ${unknown}; ${suggestion(unknown, names)}`);
 }

@@ -1,3 +1,4 @@
+import type { ServedKind } from './connection/resource-names.ts';
 import type { Kube, Write } from './kube.ts';
 import type { AnyObject, Kind, Selection } from './objects.ts';
 
@@ -46,6 +47,12 @@ export interface Account {
 export interface Cluster {
   /** The kubeconfig's context and the server's address. */
   describe(): Promise<{ context: string; server: string }>;
+
+  /** The namespace that kubectl would use if given none. */
+  defaultNamespace(): Promise<string>;
+
+  /** The kind that kubectl would take a name such as `deploy` or `jobs.batch` for. */
+  findKind(name: string): Promise<ServedKind | undefined>;
 
   /** The UID of `kube-system`, and the store's current resourceVersion if the account may learn it. */
   identify(signal?: AbortSignal): Promise<{ uid: string; revision?: string }>;

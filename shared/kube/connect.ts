@@ -4,6 +4,7 @@ import { Api } from './connection/api.ts';
 import { Credentials, type CredentialSource } from './connection/credentials.ts';
 import type { ConnectOptions } from './connection/kubeconfig.ts';
 import { listPages } from './connection/list.ts';
+import { findKind } from './connection/resource-names.ts';
 import { Transport } from './connection/transport.ts';
 import { watch } from './connection/watch.ts';
 import { ignoring } from './errors.ts';
@@ -31,6 +32,8 @@ function connect(credentials: CredentialSource, rehearsal: Rehearsal, grantsIn?:
       const { context, server } = await transport.settings();
       return { context, server };
     },
+    defaultNamespace: async () => [(await transport.settings()).namespace].find(Boolean) ?? 'default',
+    findKind: (name) => findKind((path) => api.document(path), name),
     identify: (signal) => identify(api, signal),
     listPages: (query, signal) => listPages((call) => api.call({ ...call, signal }), query),
     watch: (query, watchOptions) => watch(api, query, watchOptions),

@@ -17,7 +17,7 @@ function prettyValue(value: unknown): string {
   return printable(typeof value === 'string' && /^[^\s"=]+$/.test(value) ? value : JSON.stringify(value));
 }
 
-function prettyDiffLine(line: string): string {
+export function prettyDiffLine(line: string): string {
   const colour = ({ '+': 'green', '-': 'red' } as const)[line.charAt(0)] ?? 'gray';
   return `    ${styleText(colour, printable(line))}`;
 }

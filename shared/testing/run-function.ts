@@ -1,8 +1,7 @@
 import { devNull } from 'node:os';
-import { defaultKey } from '../events/default-key.ts';
 import type { Envelope } from '../events/envelope.ts';
 import type { FunctionDefinition } from '../function/define.ts';
-import type { Invocation } from '../function/invocation.ts';
+import { deliver, type KeyedInvocation } from '../function/deliver.ts';
 import { createInvoker } from '../function/invoke.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { connectCluster } from '../kube/connect.ts';
@@ -25,11 +24,7 @@ export interface RunFunctionOptions {
   log?: Log;
 }
 
-export interface KeyedInvocation extends Invocation {
-  key: string;
-}
-
-function asServiceFunction(definition: FunctionDefinition, options: RunFunctionOptions): ServiceFunction {
+export function asServiceFunction(definition: FunctionDefinition, options: RunFunctionOptions): ServiceFunction {
   const { name = 'test', secrets = {}, with: given = {} } = options;
   const config = definition.config ? definition.config.parse(given) : given;
   return {
@@ -58,12 +53,5 @@ export async function runFunction<Config, Data>(
   const { service = { name: 'test', namespace: 'onkube-system' }, attempt = 1, log = silentLog } = options;
   const cluster = options.controlPlane?.cluster ?? connectCluster({ kubeconfig: devNull });
   const invoker = createInvoker({ service, cluster, log, env: options.secrets ?? {} });
-  const fn = asServiceFunction(definition as FunctionDefinition, options);
-  const call = (key: string) => ({ event: structuredClone(event), key, attempt });
-
-  const mapping = await invoker.keys(fn, call(defaultKey(event)));
-  if (mapping.outcome.type !== 'done') return [{ ...mapping, key: defaultKey(event) }];
-  const runs: KeyedInvocation[] = [];
-  for (const key of mapping.outcome.result as string[]) runs.push({ ...(await invoker.invoke(fn, call(key))), key });
-  return runs;
+  return deliver(invoker, { fn: asServiceFunction(definition as FunctionDefinition, options), event, attempt });
 }

@@ -3,20 +3,19 @@ import { surviveStrayErrors } from '../../../shared/function/stray-errors.ts';
 import { isLoopback } from '../../../shared/host/server.ts';
 import { connectCluster } from '../../../shared/kube/connect.ts';
 import { launch } from '../../../shared/runtime/launch.ts';
-import type { Service } from '../../../shared/service/service.ts';
 import { messageOf, UsageError } from '../../../shared/support/errors.ts';
-import { suggestion } from '../../../shared/support/suggest.ts';
+import type { Log } from '../../../shared/telemetry/log.ts';
 import { createLogger } from '../../../shared/telemetry/logger.ts';
 import { startTracing } from '../../../shared/telemetry/tracing.ts';
 import { deployedOption, type DeployedOptions } from '../deployed.ts';
 import { startHooksFor, withHookOptions, type HookOptions } from '../hooks.ts';
-import { journalOption, openJournalFor, type JournalOptions } from '../open-journal.ts';
+import { journalIn, journalOption, openJournalFor, type JournalOptions } from '../open-journal.ts';
 import { addCommand, commaList, positiveDuration, wholeNumber, withLogOptions, type LogOptions } from '../options.ts';
-import { loadServiceFor } from '../service.ts';
+import { checkOnly, loadServiceFor } from '../service.ts';
 import { untilSignalled } from '../signals.ts';
 import { stateOption } from '../state.ts';
 
-interface RunOptions extends JournalOptions, LogOptions, HookOptions, DeployedOptions {
+export interface RunOptions extends JournalOptions, LogOptions, HookOptions, DeployedOptions {
   host: string;
   port: number;
   only?: string[];
@@ -24,20 +23,14 @@ interface RunOptions extends JournalOptions, LogOptions, HookOptions, DeployedOp
   drainTimeout?: number;
 }
 
-function checkOnly(service: Service, only: string[] = []): void {
-  const names = [...service.functions, ...(service.hooks?.entries ?? [])].map(({ name }) => name);
-  const unknown = only.find((name) => !names.includes(name));
-  if (unknown === undefined) return;
-  throw new UsageError(`--only: ${service.name} has no function ${unknown}; ${suggestion(unknown, names)}`);
-}
-
-async function run(options: RunOptions): Promise<void> {
+/** `dev` brings its own log, and a journal that even a dry run keeps. */
+export async function run(options: RunOptions, own?: { log: Log; directory: string }): Promise<void> {
   const { host, port, only, dryRun, deployed } = options;
   const token = process.env.ONKUBE_TOKEN;
   if (!token && !isLoopback(host)) {
     throw new UsageError(`Refusing to listen on ${host} without a token: anyone could post events. Set ONKUBE_TOKEN.`);
   }
-  const log = createLogger({ level: options.logLevel, format: options.logFormat });
+  const log = own?.log ?? createLogger({ level: options.logLevel, format: options.logFormat });
   const service = await loadServiceFor(options);
   checkOnly(service, only);
   for (const warning of service.warnings) log.warn(warning);
@@ -55,7 +48,9 @@ async function run(options: RunOptions): Promise<void> {
   });
   const hooks = await startHooksFor(service, options, log);
   opened.defer(() => hooks?.close());
-  const { journal, location, publish } = await openJournalFor(service, options, log);
+  const { journal, location, publish } = own
+    ? journalIn(own.directory, log)
+    : await openJournalFor(service, options, log);
   opened.defer(() => journal.close());
 
   const timing = { watchIdleTimeoutMs: options.watchIdleTimeout, drainTimeoutMs: options.drainTimeout };
@@ -96,5 +91,5 @@ export function register(program: Command): void {
     )
     .option('--drain-timeout <duration>', 'how long runs may go on after SIGTERM (default: 25s)', positiveDuration)
     .addOption(deployedOption())
-    .action(run);
+    .action((options: RunOptions) => run(options));
 }

@@ -91,6 +91,14 @@ export class Api {
     throw new KubeError('ServerError', `${doing(call.verb, call.address)}: the answer is not a Kubernetes object`);
   }
 
+  /** A discovery document. Undefined if its group is gone, or its aggregated server is down. */
+  async document(path: string): Promise<unknown> {
+    const answer = await this.#transport.send({ method: 'GET', path });
+    if (answer.status === 200) return parseJson(answer.text);
+    if (answer.status === 404 || (answer.status === 503 && path.startsWith('/apis/'))) return undefined;
+    throw failureOf(`discover ${path}`, refusalOf(answer));
+  }
+
   /** The body of an accepted watch. The caller must destroy it. */
   async stream(call: Call): Promise<IncomingMessage> {
     return (await this.#send(call)).response;

@@ -48,7 +48,9 @@ function fileSchema(directory: string) {
     'current-context': name.nullish(),
     clusters: z.array(z.object({ name, cluster })).nullish(),
     users: z.array(z.object({ name, user: user.nullish() })).nullish(),
-    contexts: z.array(z.object({ name, context: z.object({ cluster: name, user: name.nullish() }) })).nullish(),
+    contexts: z
+      .array(z.object({ name, context: z.object({ cluster: name, user: name.nullish(), namespace: name.nullish() }) }))
+      .nullish(),
   });
 }
 
@@ -58,6 +60,7 @@ type KubeconfigFile = z.infer<ReturnType<typeof fileSchema>>;
 export interface Settings {
   context: string;
   server: string;
+  namespace?: string | null | undefined;
   cluster: NonNullable<KubeconfigFile['clusters']>[number]['cluster'];
   user: NonNullable<NonNullable<KubeconfigFile['users']>[number]['user']>;
 }
@@ -117,12 +120,18 @@ function chooseContext(files: KubeconfigFile[], wanted: string | undefined, wher
     const known = contexts.map((entry) => entry.name).join(', ') || 'none';
     throw new Error(`the kubeconfig ${where} ${problem} (it has: ${known})`);
   }
-  const { cluster: clusterName, user: userName } = chosen.context;
+  const { cluster: clusterName, user: userName, namespace } = chosen.context;
   const cluster = files.flatMap((file) => file.clusters ?? []).find((entry) => entry.name === clusterName)?.cluster;
   const user = files.flatMap((file) => file.users ?? []).find((entry) => entry.name === userName);
   if (!cluster?.server) throw new Error(`the kubeconfig ${where} has no server for the cluster "${clusterName}"`);
   if (userName && !user) throw new Error(`the kubeconfig ${where} has no user "${userName}"`);
-  return { context: chosen.name, server: serverAddress(cluster.server, where), cluster, user: user?.user ?? {} };
+  return {
+    context: chosen.name,
+    server: serverAddress(cluster.server, where),
+    namespace,
+    cluster,
+    user: user?.user ?? {},
+  };
 }
 
 /** Keeps a path, which gateways such as Rancher use, and drops any password. */

@@ -1,0 +1,57 @@
+// The cluster that `dev` runs against.
+import { chmod, copyFile, mkdir, rm } from 'node:fs/promises';
+import { dirname, resolve } from 'node:path';
+import { connectCluster } from '../../../shared/kube/connect.ts';
+import { messageOf, UsageError } from '../../../shared/support/errors.ts';
+import { forShell } from '../../../shared/support/text.ts';
+import type { Log } from '../../../shared/telemetry/log.ts';
+import type { CommonOptions } from '../options.ts';
+
+export interface Target extends AsyncDisposable {
+  env: NodeJS.ProcessEnv;
+  /** The context that every version uses, whatever becomes the current one meanwhile. */
+  context: string | undefined;
+  /** Called with the service's namespace before each version starts. */
+  prepare(namespace: string): Promise<unknown>;
+}
+
+export async function localTarget({ config }: CommonOptions, log: Log): Promise<Target> {
+  log.info('starting a throwaway control plane');
+  const [{ startControlPlane }, { ownCrds }] = await Promise.all([
+    import('../../../shared/testing/control-plane.ts'),
+    import('../../manifests/crds.ts'),
+  ]);
+  await using started = new AsyncDisposableStack();
+  const controlPlane = await startControlPlane({ controllers: true, crds: ownCrds });
+  started.defer(() => controlPlane.stop());
+
+  // The same path at every start, so that a second terminal needs to be told only once.
+  const kubeconfig = resolve(dirname(config), '.onkube', 'kubeconfig');
+  await mkdir(dirname(kubeconfig), { recursive: true });
+  await copyFile(controlPlane.kubeconfig, kubeconfig);
+  started.defer(() => rm(kubeconfig, { force: true }));
+  await chmod(kubeconfig, 0o600);
+  log.info(`to reach it from another terminal: export KUBECONFIG=${forShell(kubeconfig)}`);
+
+  const owned = started.move();
+  return {
+    env: { ...process.env, KUBECONFIG: controlPlane.kubeconfig },
+    context: undefined,
+    prepare: (namespace) => controlPlane.createNamespace(namespace),
+    [Symbol.asyncDispose]: () => owned.disposeAsync(),
+  };
+}
+
+export async function ownTarget(options: CommonOptions, dryRun: boolean, log: Log): Promise<Target> {
+  const cluster = connectCluster({ context: options.context });
+  const { context, server } = await cluster
+    .describe()
+    .catch((error: unknown) => {
+      throw new UsageError(`There is no cluster to run against: ${messageOf(error)}. With --local, dev starts one.`);
+    })
+    .finally(() => cluster.close());
+  if (dryRun) log.info(`a dry run against the context ${context}; --write makes the changes`, { server });
+  else log.warn(`the functions will change the cluster of the context ${context}`, { server });
+  const nothing = (): Promise<void> => Promise.resolve();
+  return { env: process.env, context, prepare: nothing, [Symbol.asyncDispose]: nothing };
+}

@@ -1,0 +1,48 @@
+import { Console } from 'node:console';
+import { createInvoker, type Invoker } from '../../../shared/function/invoke.ts';
+import { surviveStrayErrors } from '../../../shared/function/stray-errors.ts';
+import { initKnativeFunctions, shutDownKnativeFunctions } from '../../../shared/host/knative-function.ts';
+import type { Cluster } from '../../../shared/kube/cluster.ts';
+import { connectCluster } from '../../../shared/kube/connect.ts';
+import type { Service } from '../../../shared/service/service.ts';
+import { messageOf, UsageError } from '../../../shared/support/errors.ts';
+import { printable } from '../../../shared/support/text.ts';
+import { logTo, silentLog, type Log } from '../../../shared/telemetry/log.ts';
+import type { CommonOptions } from '../options.ts';
+import { loadServiceFor } from '../service.ts';
+
+/** What it takes to call a service's functions from a command, with no journal. */
+export interface Bench {
+  service: Service;
+  cluster: Cluster;
+  /** Absent if there is no usable kubeconfig, which matters only to a function that uses the cluster. */
+  where: { context: string; server: string } | undefined;
+  invoker: Invoker;
+}
+
+/** Standard output is for the command's result alone. */
+export const warnings: Log = logTo(({ level, message, fields }) => {
+  if (level !== 'warn' && level !== 'error') return;
+  console.error(printable(`warning: ${message}${fields ? ` ${JSON.stringify(fields)}` : ''}`));
+});
+
+/** With `only`, no other function's code is loaded. */
+export async function withBench<T>(
+  options: CommonOptions,
+  only: string | undefined,
+  work: (bench: Bench) => Promise<T>,
+): Promise<T> {
+  globalThis.console = new Console(process.stderr);
+  const service = await loadServiceFor(options, only);
+  surviveStrayErrors(warnings);
+  await using opened = new AsyncDisposableStack();
+  const cluster = connectCluster({ context: options.context });
+  opened.defer(() => cluster.close());
+  const where = await cluster.describe().catch((error: unknown) => {
+    if (options.context !== undefined) throw new UsageError(messageOf(error));
+    return undefined;
+  });
+  await initKnativeFunctions(service.functions);
+  opened.defer(() => shutDownKnativeFunctions(service.functions, warnings));
+  return await work({ service, cluster, where, invoker: createInvoker({ service, cluster, log: silentLog }) });
+}

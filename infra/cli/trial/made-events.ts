@@ -1,0 +1,28 @@
+// Events that a command makes up, in the form that a running service gives them.
+import { randomBytes, randomUUID } from 'node:crypto';
+import type { Envelope } from '../../../shared/events/envelope.ts';
+import { resourceEvent, type ResourceChange } from '../../../shared/events/resource-event.ts';
+import { EventType } from '../../../shared/events/types.ts';
+import type { AnyObject } from '../../../shared/kube/objects.ts';
+import { sanitize } from '../../../shared/relay/sanitize.ts';
+import type { Trigger } from '../../../shared/service/service.ts';
+
+/** Without a journal there is no lasting key, so a Secret's digests differ from one command to the next. */
+export const DIGEST_KEY = randomBytes(32);
+
+/** A new event each time, so that an edit which is made once for each event is not taken for a repeat. */
+export function eventAbout(source: string, { action, object, previous }: ResourceChange): Envelope {
+  const safe = (one: AnyObject): AnyObject => sanitize(one, DIGEST_KEY);
+  const change = { action, object: safe(object), previous: previous && safe(previous), occasion: randomUUID() };
+  return resourceEvent(source, change);
+}
+
+/** What a schedule or a start would send now. Other triggers need something to happen. */
+export function eventFromClock(serviceName: string, trigger: Trigger): Envelope | undefined {
+  const time = new Date().toISOString();
+  const source = `/onkube/${serviceName}`;
+  const common = { specversion: '1.0', id: randomUUID(), source, time, datacontenttype: 'application/json' };
+  if (trigger.type === 'start') return { ...common, type: EventType.started, subject: serviceName, data: {} };
+  if (trigger.type !== 'schedule') return undefined;
+  return { ...common, type: EventType.tick, subject: trigger.cron, data: { scheduledAt: time } };
+}
