@@ -1,5 +1,5 @@
 import type { Kube } from '../../shared/kube/kube.ts';
-import type { Manifest } from '../../shared/kube/objects.ts';
+import type { Kind, Manifest } from '../../shared/kube/objects.ts';
 import { z } from 'zod';
 import { RefusedError } from '../../shared/support/errors.ts';
 import { pause } from '../../shared/support/waiting.ts';
@@ -18,11 +18,13 @@ const crdSpec = z.object({
   versions: z.tuple([z.object({ name: z.string() })], z.unknown()),
 });
 
-async function installCrd(kube: Kube, crd: Manifest): Promise<boolean> {
+export function kindDefinedBy(crd: Manifest): Kind {
   const { group, names, versions } = crdSpec.parse(crd.spec);
-  const kind = { apiVersion: `${group}/${versions[0].name}`, kind: names.kind };
-  if (await kube.discover(kind)) return false;
-  const { action } = await kube.create(crd);
+  return { apiVersion: `${group}/${versions[0].name}`, kind: names.kind };
+}
+
+export async function untilServed(kube: Kube, crd: Manifest): Promise<void> {
+  const kind = kindDefinedBy(crd);
   const giveUpAt = Date.now() + SERVED_WITHIN_MS;
   while (!(await kube.discover(kind))) {
     if (Date.now() > giveUpAt)
@@ -31,6 +33,12 @@ async function installCrd(kube: Kube, crd: Manifest): Promise<boolean> {
       );
     await pause(POLL_MS);
   }
+}
+
+async function installCrd(kube: Kube, crd: Manifest): Promise<boolean> {
+  if (await kube.discover(kindDefinedBy(crd))) return false;
+  const { action } = await kube.create(crd);
+  await untilServed(kube, crd);
   return action === 'created';
 }
 

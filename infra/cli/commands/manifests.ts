@@ -1,17 +1,36 @@
-import { Option, type Command } from 'commander';
+import type { Command } from 'commander';
 import { stringify } from 'yaml';
+import { DEPLOY_TARGETS, type DeployTarget } from '../../../shared/deployment/placement.ts';
 import type { Manifest } from '../../../shared/kube/objects.ts';
 import { ownCrds } from '../../manifests/crds.ts';
+import { renderManifests } from '../../manifests/render.ts';
 import { addCommand } from '../options.ts';
+import { imageFor, imageOption, releaseOf, targetOption, warn, type ReleaseOptions } from '../release.ts';
+import { loadServiceFor } from '../service.ts';
+
+interface ManifestsOptions extends Omit<ReleaseOptions, 'target'> {
+  target?: DeployTarget | 'crds';
+}
 
 /** kubectl reads YAML 1.1, in which a bare `on` or `no` is a boolean. */
 const asYaml = (manifest: Manifest): string =>
   `---\n${stringify(manifest, { version: '1.1', aliasDuplicateObjects: false, lineWidth: 0 })}`;
 
+async function manifestsFor({ target, ...options }: ManifestsOptions): Promise<Manifest[]> {
+  if (target === 'crds') return ownCrds;
+  const service = await loadServiceFor(options);
+  const image = imageFor(service, options);
+  // Under .invalid no registry can answer, so the stand-in never runs a stranger's image with the service's roles.
+  const standIn = `registry.invalid/${service.name}`;
+  if (image === undefined) warn(`the image is ${standIn}, which must be replaced; or give --image`);
+  return renderManifests(releaseOf(service, { ...options, target }, image ?? standIn));
+}
+
 export function register(program: Command): void {
   addCommand(program, 'manifests', 'Print YAML to apply to a cluster')
-    .addOption(new Option('--target <target>', 'what to print').choices(['crds']).makeOptionMandatory())
-    .action(() => {
-      process.stdout.write(ownCrds.map(asYaml).join(''));
+    .addOption(targetOption([...DEPLOY_TARGETS, 'crds']))
+    .addOption(imageOption())
+    .action(async (options: ManifestsOptions) => {
+      process.stdout.write((await manifestsFor(options)).map(asYaml).join(''));
     });
 }

@@ -1,0 +1,52 @@
+import type { Command } from 'commander';
+import { DEPLOY_TARGETS } from '../../../shared/deployment/placement.ts';
+import { UsageError } from '../../../shared/support/errors.ts';
+import { counted } from '../../../shared/support/text.ts';
+import { deploy, deploySecrets } from '../../deploy/deploy.ts';
+import { inSession } from '../deployment-session.ts';
+import { checkFrozen } from '../hooks.ts';
+import { addCommand, positiveDuration } from '../options.ts';
+import { print } from '../output.ts';
+import { imageFor, imageOption, releaseOf, targetOption, warn, type ReleaseOptions } from '../release.ts';
+import { loadServiceFor } from '../service.ts';
+
+interface DeployOptions extends ReleaseOptions {
+  wait: boolean;
+  timeout?: number;
+  dryRun?: true;
+  secretsOnly?: true;
+}
+
+const DEFAULT_TIMEOUT_MS = 300_000;
+
+async function run(options: DeployOptions): Promise<void> {
+  const { dryRun = false, secretsOnly, timeout = DEFAULT_TIMEOUT_MS } = options;
+  const { env } = process;
+  const service = await loadServiceFor(options);
+  const image = imageFor(service, options);
+  if (image === undefined && !secretsOnly)
+    throw new UsageError('Name the image that onkube build made: give --image, or set provider.deployment.image.');
+  // The pod would refuse to start, and with SQLite the old one is gone by then.
+  if (service.hooks) for (const warning of await checkFrozen(service)) warn(warning);
+
+  const release = releaseOf(service, options, image ?? '');
+  const waits = options.wait && !dryRun && !secretsOnly;
+  const writes = await inSession(options, `Deploying ${service.name} to ${service.namespace}`, (session) =>
+    secretsOnly
+      ? deploySecrets(session, release, env)
+      : deploy(session, release, { env, dryRun, timeoutMs: waits ? timeout : undefined }),
+  );
+  const changes = writes === 0 ? 'Nothing to change' : `${counted(writes, 'change')} ${dryRun ? 'would be ' : ''}made`;
+  print(`${changes}.${waits ? ` ${service.name} is ready.` : ''}`);
+}
+
+export function register(program: Command): void {
+  addCommand(program, 'deploy', 'Install or update the service in a cluster')
+    .addOption(targetOption(DEPLOY_TARGETS))
+    .addOption(imageOption())
+    .option('--timeout <duration>', 'how long to wait for the pods (default: 5m)', positiveDuration)
+    .option('--no-wait', 'do not wait for the pods')
+    .option('--dry-run', 'change nothing; print each write as a diff')
+    .option('--secrets-only', 'make only the namespace and the Secrets that the manifests refer to')
+    .action(run);
+}

@@ -1,0 +1,39 @@
+// Finding and deleting a service's objects, by their labels.
+import type { ServiceIdentity } from '../../shared/deployment/names.ts';
+import { nodeJobNamespace } from '../../shared/kube/nodes/own-pods.ts';
+import type { Kube } from '../../shared/kube/kube.ts';
+import type { AnyObject, Target } from '../../shared/kube/objects.ts';
+import { describeObject } from '../../shared/kube/references.ts';
+import * as kinds from '../manifests/kinds.ts';
+import { selectorOf } from '../manifests/metadata.ts';
+import { listIfServed, type Session } from './session.ts';
+
+/** What makes code run, and so is deleted first. */
+export const RUNNING_KINDS = [kinds.EXTENSION_CONFIG, kinds.TRIGGER, kinds.DEPLOYMENT, kinds.KNATIVE_SERVICE];
+
+/** In the order of deletion. The inventory is last, so that a removal which is cut short can be repeated. */
+const KINDS = [
+  ...RUNNING_KINDS,
+  ...[kinds.SINK_BINDING, kinds.BROKER, kinds.SERVICE, kinds.BUDGET, kinds.NETWORK_POLICY],
+  ...[kinds.CLUSTER_ROLE_BINDING, kinds.ROLE_BINDING, kinds.CLUSTER_ROLE, kinds.ROLE, kinds.ACCOUNT],
+  ...[kinds.CERTIFICATE, kinds.ISSUER, kinds.SECRET, kinds.NAMESPACE, kinds.CONFIG_MAP],
+];
+const IN_ANY_NAMESPACE = [kinds.ROLE.kind, kinds.ROLE_BINDING.kind] as string[];
+
+/** Never the journal's claim, a CRD or the service's own namespace, all of which may hold a user's data. */
+export async function belongingsOf(kube: Kube, service: ServiceIdentity): Promise<AnyObject[]> {
+  const lists = KINDS.map((kind) => {
+    const namespace = IN_ANY_NAMESPACE.includes(kind.kind) ? undefined : service.namespace;
+    return listIfServed(kube, { ...kind, namespace, labelSelector: selectorOf(service) });
+  });
+  return (await Promise.all(lists)).flat().filter((object) => {
+    const { name, ownerReferences = [], deletionTimestamp } = object.metadata;
+    // Controllers copy labels to what they make, as Knative does to its Deployments.
+    if (ownerReferences.length > 0 || deletionTimestamp) return false;
+    return !kinds.isKind(object, kinds.NAMESPACE) || name === nodeJobNamespace(service);
+  });
+}
+
+export async function deleteAll({ kube, say }: Session, objects: Target[]): Promise<void> {
+  for (const object of objects) if ((await kube.delete(object)) === 'deleted') say(`${describeObject(object)} deleted`);
+}

@@ -1,0 +1,92 @@
+// Brings a cluster into line with a release.
+import { inventoryName } from '../../shared/deployment/names.ts';
+import type { KubeObject, Manifest } from '../../shared/kube/objects.ts';
+import { describeObject, refOf } from '../../shared/kube/references.ts';
+import { OPERATION } from '../../shared/operations/operation.ts';
+import { groupKind } from '../../shared/relay/watch-plan.ts';
+import type { Release } from '../manifests/container.ts';
+import { finalizerUsesOf, inventoryManifest, type FinalizerUse } from '../manifests/finalizers.ts';
+import { untilServed } from '../manifests/install.ts';
+import { CONFIG_MAP, CRD, isKind, NAMESPACE, SECRET } from '../manifests/kinds.ts';
+import { metadataOf } from '../manifests/metadata.ts';
+import { renderManifests } from '../manifests/render.ts';
+import { belongingsOf, deleteAll } from './belongings.ts';
+import { AWAITED_KINDS, healthOf } from './health.ts';
+import { lookAround } from './inventory.ts';
+import { clearedManifests } from './obstacles.ts';
+import { refuseIfAtWork } from './operations-at-work.ts';
+import { releaseFinalizers } from './release-finalizers.ts';
+import { planSecrets, secretsVersion, writeSecrets, type SecretPlan } from './secrets.ts';
+import type { Session } from './session.ts';
+import { waitFor } from './wait.ts';
+
+export interface DeployOptions {
+  env: NodeJS.ProcessEnv;
+  /** Absent means that the pods are not waited for. */
+  timeoutMs: number | undefined;
+  dryRun: boolean;
+}
+
+const keyOf = (object: KubeObject | Manifest): string => `${groupKind(object)} ${describeObject(object)}`;
+const isNamespace = (manifest: Manifest): boolean => isKind(manifest, NAMESPACE);
+
+async function applyAll({ kube, say }: Session, manifests: Manifest[]): Promise<void> {
+  for (const manifest of manifests) {
+    const { action } = await kube.apply(manifest);
+    if (action !== 'unchanged') say(`${describeObject(manifest)} ${action}`);
+  }
+}
+
+async function prune(session: Session, { service }: Release, all: Manifest[], secrets: SecretPlan[]): Promise<void> {
+  const planned = secrets.map(({ name }) => ({ ...SECRET, metadata: metadataOf(service, name) }));
+  const wanted = new Set([...all, ...planned].map(keyOf));
+  const unwanted = (await belongingsOf(session.kube, service)).filter((object) => !wanted.has(keyOf(object)));
+  await deleteAll(session, unwanted);
+}
+
+async function untilUp({ kube, say }: Session, manifests: Manifest[], timeoutMs: number): Promise<void> {
+  const awaited = manifests.filter((manifest) => AWAITED_KINDS.some((kind) => isKind(manifest, kind)));
+  const waits = awaited.map((one) => ({ title: describeObject(one), look: () => healthOf(kube, refOf(one)) }));
+  await waitFor(waits, timeoutMs, say);
+}
+
+/** For those who apply the manifests by other means: only the Secrets, and the namespace that holds them. */
+export async function deploySecrets(session: Session, release: Release, env: NodeJS.ProcessEnv): Promise<void> {
+  const { service } = release;
+  const home = renderManifests(release).filter((one) => isNamespace(one) && one.metadata.name === service.namespace);
+  const { others } = await lookAround(session.kube, service);
+  const namespaces = await clearedManifests(session, service, home, others);
+  const secrets = await planSecrets(session.kube, service, env);
+  await applyAll(session, namespaces);
+  await writeSecrets(session, service, secrets);
+}
+
+export async function deploy(session: Session, release: Release, options: DeployOptions): Promise<void> {
+  const { kube } = session;
+  const { service } = release;
+  const { own, others } = await lookAround(kube, service);
+  const cleared = await clearedManifests(session, service, renderManifests(release), others);
+  const secrets = await planSecrets(kube, service, options.env);
+  const uses = { old: own?.finalizers ?? [], new: finalizerUsesOf(service) };
+  const hasEngine = (list: FinalizerUse[]): boolean => list.some((use) => isKind(use, OPERATION));
+  if (hasEngine(uses.old) && !hasEngine(uses.new))
+    await refuseIfAtWork(kube, service, 'Finish or cancel it with "onkube ops" before the last step is taken out.');
+
+  await applyAll(session, cleared.filter(isNamespace));
+  await writeSecrets(session, service, secrets);
+
+  // Until the old finalizers are off, the inventory lists them too, so that a deploy which fails forgets none.
+  await applyAll(session, [inventoryManifest(release, [...uses.old, ...uses.new])]);
+  const all = renderManifests({ ...release, secretsVersion: await secretsVersion(kube, service, secrets) });
+  const isInventory = (one: Manifest): boolean =>
+    isKind(one, CONFIG_MAP) && one.metadata.name === inventoryName(service);
+  const keys = new Set(cleared.filter((one) => !isNamespace(one) && !isInventory(one)).map(keyOf));
+  const rest = all.filter((one) => keys.has(keyOf(one)));
+  await applyAll(session, rest);
+  if (!options.dryRun) for (const crd of rest.filter((one) => isKind(one, CRD))) await untilServed(kube, crd);
+  await prune(session, release, all, secrets);
+
+  if (options.timeoutMs !== undefined) await untilUp(session, rest, options.timeoutMs);
+  await releaseFinalizers(session, uses.old, [...uses.new, ...others.flatMap(({ finalizers }) => finalizers)]);
+  if (!options.dryRun) await applyAll(session, [inventoryManifest(release, uses.new)]);
+}

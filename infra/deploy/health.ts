@@ -1,0 +1,82 @@
+// Whether a workload is up, and if not, why.
+import type { Kube } from '../../shared/kube/kube.ts';
+import type { KubeObject, ObjectOf, ObjectRef } from '../../shared/kube/objects.ts';
+import { conditionsOf, readiness, type Readiness } from '../../shared/kube/readiness.ts';
+import { controllerOf } from '../../shared/kube/references.ts';
+import { BROKER, CLAIM, DEPLOYMENT, isKind, KNATIVE_SERVICE, POD, TRIGGER } from '../manifests/kinds.ts';
+import { POD_LABEL } from '../manifests/metadata.ts';
+
+type Pod = ObjectOf<typeof POD>;
+type Trouble = Omit<Readiness, 'ready'>;
+
+export const AWAITED_KINDS = [DEPLOYMENT, KNATIVE_SERVICE, BROKER, TRIGGER];
+
+const REVISION = 'deployment.kubernetes.io/revision';
+const HOPELESS = ['InvalidImageName', 'ErrImageNeverPull'];
+/** A first crash may be bad luck. */
+const MOST_RESTARTS = 3;
+const LAST_LINES = 5;
+
+async function currentPods(kube: Kube, { metadata }: KubeObject): Promise<Pod[]> {
+  const own = { namespace: metadata.namespace, labelSelector: `${POD_LABEL}=${metadata.name}` };
+  const sets = await kube.list({ apiVersion: 'apps/v1', kind: 'ReplicaSet', ...own });
+  const current = sets.find((set) => set.metadata.annotations?.[REVISION] === metadata.annotations?.[REVISION]);
+  const pods = await kube.list({ ...POD, ...own });
+  return pods.filter((pod) => current && controllerOf(pod)?.uid === current.metadata.uid);
+}
+
+async function lastWarning(kube: Kube, { metadata }: KubeObject): Promise<string | undefined> {
+  const fieldSelector = `involvedObject.uid=${metadata.uid},type=Warning`;
+  const events = await kube.list({ apiVersion: 'v1', kind: 'Event', namespace: metadata.namespace, fieldSelector });
+  return events.sort((a, b) => (a.lastTimestamp ?? '').localeCompare(b.lastTimestamp ?? '')).at(-1)?.message;
+}
+
+async function whyUnscheduled(kube: Kube, pod: Pod): Promise<string> {
+  const name = pod.spec?.volumes?.find((volume) => volume.persistentVolumeClaim)?.persistentVolumeClaim?.claimName;
+  const claim = name === undefined ? undefined : await kube.get({ ...CLAIM, namespace: pod.metadata.namespace, name });
+  if (claim && !readiness(claim).ready && !claim.spec?.storageClassName) {
+    const fix = 'delete the claim, and set provider.deployment.storageClass or volume: none';
+    return `its claim ${claim.metadata.name} has no volume, and the cluster has no default StorageClass; ${fix}`;
+  }
+  const scheduled = conditionsOf(pod).find(({ type }) => type === 'PodScheduled');
+  return `it has no node${scheduled?.message ? `: ${scheduled.message}` : ' yet'}`;
+}
+
+function containerTrouble(pod: Pod): Trouble | undefined {
+  const { state, lastState, restartCount = 0 } = pod.status?.containerStatuses?.[0] ?? {};
+  const { reason, message } = state?.waiting ?? {};
+  const crash = state?.terminated ?? (reason === 'CrashLoopBackOff' ? lastState?.terminated : undefined);
+  if (crash) {
+    const said = crash.message?.trim().split('\n').slice(-LAST_LINES).join(' | ') ?? crash.reason ?? '';
+    return {
+      reason: `it ended with status ${crash.exitCode}: ${said}`,
+      ...(restartCount >= MOST_RESTARTS && { failed: true }),
+    };
+  }
+  if (reason === undefined || reason === 'ContainerCreating') return undefined;
+  return { reason: [reason, message].filter(Boolean).join(': '), ...(HOPELESS.includes(reason) && { failed: true }) };
+}
+
+async function troubleOf(kube: Kube, pod: Pod): Promise<Trouble> {
+  if (!pod.spec?.nodeName) return { reason: await whyUnscheduled(kube, pod) };
+  const trouble = containerTrouble(pod);
+  if (trouble) return trouble;
+  if (pod.status?.containerStatuses?.[0]?.state?.running)
+    return { reason: 'it runs but is not ready; if that lasts, see its log and "onkube doctor"' };
+  return { reason: (await lastWarning(kube, pod)) ?? 'it is starting' };
+}
+
+export async function healthOf(kube: Kube, ref: ObjectRef): Promise<Readiness> {
+  const live = await kube.get(ref);
+  const verdict = readiness(live);
+  if (!live) return verdict;
+  if (!isKind(live, DEPLOYMENT))
+    return conditionsOf(live).length > 0 ? verdict : { ready: false, reason: 'Knative has not looked at it yet' };
+  // Until the controller has seen a change, the revision that it names is the old one.
+  const { observedGeneration } = (live as ObjectOf<typeof DEPLOYMENT>).status ?? {};
+  if (verdict.ready || observedGeneration !== live.metadata.generation) return verdict;
+  const pod = (await currentPods(kube, live)).find((one) => !one.metadata.deletionTimestamp && !readiness(one).ready);
+  if (!pod) return verdict;
+  const trouble = await troubleOf(kube, pod);
+  return { ...verdict, ...trouble, reason: `pod ${pod.metadata.name}: ${trouble.reason}` };
+}

@@ -1,0 +1,93 @@
+// Takes a service out of a cluster. What its functions made stays.
+import { journalClaimName } from '../../shared/deployment/names.ts';
+import type { Kube } from '../../shared/kube/kube.ts';
+import type { KubeObject } from '../../shared/kube/objects.ts';
+import type { Readiness } from '../../shared/kube/readiness.ts';
+import { describeObject, refOf } from '../../shared/kube/references.ts';
+import { finalizerPrefixOf } from '../../shared/relay/watch-plan.ts';
+import type { Service } from '../../shared/service/service.ts';
+import { RefusedError } from '../../shared/support/errors.ts';
+import { counted } from '../../shared/support/text.ts';
+import { ownCrds } from '../manifests/crds.ts';
+import { finalizerUsesOf } from '../manifests/finalizers.ts';
+import { kindDefinedBy } from '../manifests/install.ts';
+import { CLAIM, isKind, POD } from '../manifests/kinds.ts';
+import { selectorOf } from '../manifests/metadata.ts';
+import { belongingsOf, deleteAll, RUNNING_KINDS } from './belongings.ts';
+import { lookAround, type Deployed } from './inventory.ts';
+import { refuseIfAtWork } from './operations-at-work.ts';
+import { releaseFinalizers } from './release-finalizers.ts';
+import { listIfServed, type Session } from './session.ts';
+import { waitFor } from './wait.ts';
+
+export interface RemoveOptions {
+  deleteJournal?: boolean;
+  deleteCrds?: boolean;
+  /** Go on though an Operation is under way, or a pod does not stop. */
+  force?: boolean;
+  timeoutMs: number;
+}
+
+/** Deleting a CRD deletes its objects in every namespace. */
+async function refuseIfCrdsAreShared(kube: Kube, service: Service, others: Deployed[]): Promise<void> {
+  const objects = (await Promise.all(ownCrds.map((crd) => listIfServed(kube, kindDefinedBy(crd))))).flat();
+  const isForeign = ({ metadata }: KubeObject): boolean =>
+    (metadata.namespace ?? service.namespace) !== service.namespace;
+  const [user] = [
+    ...others.map(({ name, namespace }) => `the service ${name} in ${namespace}`),
+    ...objects.filter(isForeign).map(describeObject),
+  ];
+  if (user)
+    throw new RefusedError(`The CRDs are still needed by ${user}; leave out --delete-crds. Nothing was changed.`);
+}
+
+async function untilStopped({ kube, say, warn }: Session, service: Service, options: RemoveOptions): Promise<void> {
+  const look = async (): Promise<Readiness> => {
+    const pods = await kube.list({ ...POD, namespace: service.namespace, labelSelector: selectorOf(service) });
+    const living = pods.filter(({ status }) => status?.phase !== 'Failed' && status?.phase !== 'Succeeded');
+    return { ready: living.length === 0, reason: `${counted(living.length, 'pod')} left` };
+  };
+  try {
+    await waitFor([{ title: 'the pods to stop', look }], options.timeoutMs, say);
+  } catch (error) {
+    if (!(error instanceof RefusedError)) throw error;
+    if (!options.force) throw new RefusedError(`${error.message}\nRun remove again; with --force it goes on anyway.`);
+    warn('going on, though a pod has not stopped');
+  }
+}
+
+async function removeJournal(session: Session, service: Service, { deleteJournal }: RemoveOptions): Promise<void> {
+  const claim = await session.kube.get({ ...CLAIM, namespace: service.namespace, name: journalClaimName(service) });
+  if (claim && deleteJournal) await deleteAll(session, [claim]);
+  else if (claim) session.say(`${describeObject(claim)} is kept; --delete-journal deletes it`);
+  if (deleteJournal && service.journal !== undefined)
+    session.warn('the journal on NATS is kept; delete its streams there');
+}
+
+export async function remove(session: Session, service: Service, options: RemoveOptions): Promise<void> {
+  const { kube } = session;
+  const { own, others } = await lookAround(kube, service);
+  if (options.deleteCrds) await refuseIfCrdsAreShared(kube, service, others);
+  if (!options.force) await refuseIfAtWork(kube, service, 'Finish or cancel it with "onkube ops", or give --force.');
+
+  const belongings = await belongingsOf(kube, service);
+  const running = belongings.filter((object) => RUNNING_KINDS.some((kind) => isKind(object, kind)));
+  await deleteAll(session, running);
+  // A pod that still ran would put its finalizers back.
+  await untilStopped(session, service, options);
+
+  // Without an inventory nothing shows that a finalizer is ours, unless it bears the service's name or is in its namespace.
+  const evident = finalizerUsesOf(service).filter(
+    ({ finalizer, apiVersion }) =>
+      finalizer.startsWith(finalizerPrefixOf(service.name)) || apiVersion.startsWith('onkube.dev/'),
+  );
+  const theirs = others.flatMap(({ finalizers }) => finalizers);
+  await releaseFinalizers(session, own?.finalizers ?? evident, theirs);
+
+  await deleteAll(
+    session,
+    belongings.filter((object) => !running.includes(object)),
+  );
+  await removeJournal(session, service, options);
+  if (options.deleteCrds) await deleteAll(session, ownCrds.map(refOf));
+}

@@ -1,0 +1,38 @@
+// What Cluster API needs in order to call the service's hooks, which the main pod serves.
+import { certificateSecretName, mainName, type ServiceIdentity } from '../../shared/deployment/names.ts';
+import { settingsOf } from '../../shared/deployment/settings.ts';
+import { extensionConfig } from '../../shared/hooks/extension-config.ts';
+import type { Manifest } from '../../shared/kube/objects.ts';
+import type { Service } from '../../shared/service/service.ts';
+import { DEFAULT_HOOKS_PORT } from '../cli/hooks.ts';
+import { CERTIFICATE, ISSUER } from './kinds.ts';
+import { labelsOf, metadataOf } from './metadata.ts';
+
+export const HOOKS_PORT = DEFAULT_HOOKS_PORT;
+
+/** The name by which Cluster API calls a Service. */
+export const hooksHost = (service: ServiceIdentity): string => `${mainName(service)}.${service.namespace}.svc`;
+
+function certManagerManifests(service: Service): Manifest[] {
+  const name = certificateSecretName(service);
+  const metadata = metadataOf(service, name);
+  const spec = { secretName: name, dnsNames: [hooksHost(service)], issuerRef: { kind: ISSUER.kind, name } };
+  return [
+    { ...ISSUER, metadata, spec: { selfSigned: {} } },
+    { ...CERTIFICATE, metadata, spec },
+  ];
+}
+
+export function hookManifests(service: Service): Manifest[] {
+  const { hooks, name, namespace } = service;
+  if (!hooks) return [];
+  const config = extensionConfig(hooks, {
+    name,
+    address: { service: { namespace, name: mainName(service), port: HOOKS_PORT } },
+    ca: { secret: `${namespace}/${certificateSecretName(service)}` },
+  });
+  return [
+    ...(settingsOf(service).hooksCertificate === 'cert-manager' ? certManagerManifests(service) : []),
+    { ...config, metadata: { ...config.metadata, labels: labelsOf(service) } },
+  ];
+}

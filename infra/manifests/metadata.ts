@@ -1,0 +1,34 @@
+// The labels by which a service's objects are found again.
+import type { ServiceIdentity } from '../../shared/deployment/names.ts';
+import type { KubeObject, Manifest } from '../../shared/kube/objects.ts';
+
+export const SERVICE_LABEL = 'onkube.dev/deployment';
+export const HOME_LABEL = 'onkube.dev/deployment-namespace';
+/** On a pod, the name of the workload that it belongs to. */
+export const POD_LABEL = 'onkube.dev/pod';
+
+/** Asks Flux and Argo CD to leave an object in place when it is no longer among the manifests. */
+export const NEVER_PRUNED = {
+  'argocd.argoproj.io/sync-options': 'Prune=false,Delete=false',
+  'kustomize.toolkit.fluxcd.io/prune': 'disabled',
+};
+
+export const labelsOf = ({ name, namespace }: ServiceIdentity): Record<string, string> => ({
+  'app.kubernetes.io/managed-by': 'onkube',
+  'app.kubernetes.io/part-of': name,
+  [SERVICE_LABEL]: name,
+  [HOME_LABEL]: namespace,
+});
+
+export const selectorOf = ({ name, namespace }: ServiceIdentity): string =>
+  `${SERVICE_LABEL}=${name},${HOME_LABEL}=${namespace}`;
+
+export const belongsTo = ({ metadata: { labels } }: KubeObject, { name, namespace }: ServiceIdentity): boolean =>
+  labels?.[SERVICE_LABEL] === name && labels[HOME_LABEL] === namespace;
+
+/** For an object in the service's own namespace. */
+export const metadataOf = (service: ServiceIdentity, name: string): Manifest['metadata'] => ({
+  name,
+  namespace: service.namespace,
+  labels: labelsOf(service),
+});

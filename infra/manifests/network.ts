@@ -1,0 +1,68 @@
+// Who may connect to the service's pods. Where they connect to is up to the functions, and is not limited.
+import { mainName, POD_PORT } from '../../shared/deployment/names.ts';
+import { settingsOf } from '../../shared/deployment/settings.ts';
+import type { Manifest } from '../../shared/kube/objects.ts';
+import type { Service } from '../../shared/service/service.ts';
+import type { Release } from './container.ts';
+import { HOOKS_PORT } from './hooks.ts';
+import { NETWORK_POLICY } from './kinds.ts';
+import { metadataOf, POD_LABEL, SERVICE_LABEL } from './metadata.ts';
+import { podsOf } from './workload.ts';
+
+/** Where Knative and its usual gateways run. */
+const KNATIVE_NAMESPACES = [
+  'knative-serving',
+  'knative-eventing',
+  'kourier-system',
+  'istio-system',
+  'contour-internal',
+];
+const ANY_POD = { namespaceSelector: {} };
+
+const inNamespaces = (values: string[]): object => ({
+  namespaceSelector: { matchExpressions: [{ key: 'kubernetes.io/metadata.name', operator: 'In', values }] },
+});
+
+const takesOutsideEvents = ({ functions }: Service): boolean =>
+  functions.some(({ triggers }) => triggers.some(({ type }) => type === 'alert' || type === 'cloudevent'));
+
+function neighbours({ service, target }: Release): object {
+  const { allowFrom = [] } = settingsOf(service);
+  return inNamespaces([
+    ...new Set([service.namespace, ...allowFrom, ...(target === 'knative' ? KNATIVE_NAMESPACES : [])]),
+  ]);
+}
+
+function policy(service: Service, name: string, podSelector: object, ingress: object[]): Manifest {
+  return {
+    ...NETWORK_POLICY,
+    metadata: metadataOf(service, name),
+    spec: { podSelector, policyTypes: ['Ingress'], ingress },
+  };
+}
+
+function mainPolicy(release: Release): Manifest {
+  const { service } = release;
+  // Nobody has said where the senders are, and an alert that a policy drops is lost without a trace.
+  const isOpen = settingsOf(service).allowFrom === undefined && takesOutsideEvents(service);
+  return policy(service, mainName(service), podsOf(mainName(service)), [
+    { from: [isOpen ? ANY_POD : neighbours(release)], ports: [{ port: POD_PORT, protocol: 'TCP' }] },
+    ...(service.hooks ? [{ from: [ANY_POD], ports: [{ port: HOOKS_PORT, protocol: 'TCP' }] }] : []),
+  ]);
+}
+
+function functionsPolicy(release: Release): Manifest {
+  const { service, target } = release;
+  const main = mainName(service);
+  const others = {
+    matchLabels: { [SERVICE_LABEL]: service.name },
+    matchExpressions: [{ key: POD_LABEL, operator: 'NotIn', values: [main] }],
+  };
+  const from = target === 'knative' ? neighbours(release) : { podSelector: podsOf(main) };
+  return policy(service, `${main}-functions`, others, [{ from: [from] }]);
+}
+
+export const networkPolicies = (release: Release, hasFunctionPods: boolean): Manifest[] => [
+  mainPolicy(release),
+  ...(hasFunctionPods ? [functionsPolicy(release)] : []),
+];

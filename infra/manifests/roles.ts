@@ -1,0 +1,58 @@
+// An account, and the roles that give it its permissions.
+import type { ServiceIdentity } from '../../shared/deployment/names.ts';
+import type { Account } from '../../shared/deployment/permissions.ts';
+import type { Manifest } from '../../shared/kube/objects.ts';
+import type { Permission } from '../../shared/service/inputs.ts';
+import { ACCOUNT, CLUSTER_ROLE, CLUSTER_ROLE_BINDING, ROLE, ROLE_BINDING } from './kinds.ts';
+import { labelsOf, metadataOf } from './metadata.ts';
+
+type Rule = Omit<Permission, 'namespace'>;
+
+const sorted = (items: Iterable<string>): string[] => [...new Set(items)].sort();
+
+/** One rule for each resource and set of names, in an order that does not depend on how they were written. */
+function rulesOf(permissions: Permission[]): Rule[] {
+  const single = permissions.flatMap(({ apiGroups, resources, resourceNames, verbs }) =>
+    apiGroups.flatMap((group) =>
+      resources.map((resource) => ({
+        apiGroups: [group],
+        resources: [resource],
+        ...(resourceNames && { resourceNames: sorted(resourceNames) }),
+        verbs,
+      })),
+    ),
+  );
+  const alike = Map.groupBy(single, ({ verbs: _verbs, ...subject }) => JSON.stringify(Object.values(subject)));
+  return sorted(alike.keys()).flatMap((key) => {
+    const rules = alike.get(key) ?? [];
+    return rules.slice(0, 1).map((rule) => ({ ...rule, verbs: sorted(rules.flatMap(({ verbs }) => verbs)) }));
+  });
+}
+
+function grant(service: ServiceIdentity, account: string, namespace: string | undefined, rules: Rule[]): Manifest[] {
+  const [role, binding] = namespace === undefined ? [CLUSTER_ROLE, CLUSTER_ROLE_BINDING] : [ROLE, ROLE_BINDING];
+  // Neither a namespace nor an account has a colon, so no two accounts share a role.
+  const name = `onkube:${service.namespace}:${account}`;
+  const metadata = { name, ...(namespace !== undefined && { namespace }), labels: labelsOf(service) };
+  return [
+    { ...role, metadata, rules },
+    {
+      ...binding,
+      metadata,
+      roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind: role.kind, name },
+      subjects: [{ kind: ACCOUNT.kind, name: account, namespace: service.namespace }],
+    },
+  ];
+}
+
+export function accountManifests(service: ServiceIdentity, { name, permissions }: Account): Manifest[] {
+  // To Kubernetes an empty list of names means every name, which is never what an empty list is written for.
+  const meant = permissions.filter(({ resourceNames }) => resourceNames?.length !== 0);
+  const byNamespace = Map.groupBy(meant, ({ namespace = '' }) => namespace);
+  return [
+    { ...ACCOUNT, metadata: metadataOf(service, name) },
+    ...sorted(byNamespace.keys()).flatMap((namespace) =>
+      grant(service, name, namespace || undefined, rulesOf(byNamespace.get(namespace) ?? [])),
+    ),
+  ];
+}

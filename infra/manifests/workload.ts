@@ -1,0 +1,88 @@
+// A Deployment with its Service, for the main pod and for a function with a pod of its own.
+import { POD_PORT } from '../../shared/deployment/names.ts';
+import { settingsOf } from '../../shared/deployment/settings.ts';
+import { MAINTENANCE_TAINT } from '../../shared/kube/nodes/own-pods.ts';
+import type { Manifest } from '../../shared/kube/objects.ts';
+import { podAnnotations, podSpec, type Program, type Release } from './container.ts';
+import { HOOKS_PORT } from './hooks.ts';
+import { BUDGET, DEPLOYMENT, SERVICE } from './kinds.ts';
+import { labelsOf, metadataOf, POD_LABEL } from './metadata.ts';
+
+export interface Workload extends Program {
+  replicas: number;
+  /** Two of its pods must never run at once. */
+  exclusive: boolean;
+  servesHooks: boolean;
+}
+
+/** The group of the image's user. */
+const GROUP = 65532;
+/** Runs get 25 s after SIGTERM, and then the journal is closed. */
+const GRACE_SECONDS = 40;
+
+/** The pod may be the one that cordons and taints its own node. */
+const OWN_TOLERATIONS = [
+  { key: 'node.kubernetes.io/unschedulable', operator: 'Exists', effect: 'NoSchedule' },
+  { key: MAINTENANCE_TAINT, operator: 'Exists' },
+];
+
+const probe = (check: string, periodSeconds: number, failureThreshold: number): object => ({
+  httpGet: { path: `/health/${check}`, port: 'http' },
+  periodSeconds,
+  timeoutSeconds: 5,
+  failureThreshold,
+});
+
+const portsOf = ({ servesHooks }: Workload) => [
+  { name: 'http', port: 80, containerPort: POD_PORT },
+  ...(servesHooks ? [{ name: 'hooks', port: HOOKS_PORT, containerPort: HOOKS_PORT }] : []),
+];
+
+export const podsOf = (name: string): { matchLabels: Record<string, string> } => ({
+  matchLabels: { [POD_LABEL]: name },
+});
+
+function podTemplate(release: Release, workload: Workload): object {
+  const { nodeSelector, tolerations } = settingsOf(release.service);
+  const labelSelector = podsOf(workload.name);
+  const spread = { maxSkew: 1, topologyKey: 'kubernetes.io/hostname', whenUnsatisfiable: 'ScheduleAnyway' };
+  return {
+    metadata: {
+      labels: { ...labelsOf(release.service), ...labelSelector.matchLabels },
+      annotations: podAnnotations(release),
+    },
+    spec: {
+      ...podSpec(release, workload, {
+        ports: portsOf(workload).map(({ name, containerPort }) => ({ name, containerPort })),
+        startupProbe: probe('liveness', 2, 150),
+        livenessProbe: probe('liveness', 10, 6),
+        readinessProbe: probe('readiness', 5, 3),
+      }),
+      securityContext: {
+        runAsNonRoot: true,
+        fsGroup: GROUP,
+        fsGroupChangePolicy: 'OnRootMismatch',
+        seccompProfile: { type: 'RuntimeDefault' },
+      },
+      terminationGracePeriodSeconds: GRACE_SECONDS,
+      nodeSelector,
+      tolerations: [...OWN_TOLERATIONS, ...tolerations],
+      topologySpreadConstraints: workload.replicas > 1 ? [{ ...spread, labelSelector }] : undefined,
+    },
+  };
+}
+
+export function workloadManifests(release: Release, workload: Workload): Manifest[] {
+  const { name, replicas, exclusive } = workload;
+  const metadata = metadataOf(release.service, name);
+  const selector = podsOf(name);
+  // Left to their defaults, these two would stay behind after a change to Recreate, and the server would refuse it.
+  const rolling = { type: 'RollingUpdate', rollingUpdate: { maxSurge: 1, maxUnavailable: 0 } };
+  const strategy = exclusive ? { type: 'Recreate' } : rolling;
+  const ports = portsOf(workload).map(({ name, port }) => ({ name, port, targetPort: name }));
+  return [
+    { ...SERVICE, metadata, spec: { selector: selector.matchLabels, ports } },
+    { ...DEPLOYMENT, metadata, spec: { replicas, selector, strategy, template: podTemplate(release, workload) } },
+    ...(replicas > 1 ? [{ ...BUDGET, metadata, spec: { selector, maxUnavailable: 1 } }] : []),
+  ];
+}
