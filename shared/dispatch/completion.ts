@@ -72,7 +72,8 @@ function onward({ fn, stage, mail, invocation: { outcome } }: Attempt): Posting 
 /** The one commit that ends a turn: the mail's fate, the run's record and whatever it emitted. */
 export function completion(attempt: Attempt, route: Route, state: StateChange[]): Commit {
   const { claim, mail, merged, verdict, endedAt } = attempt;
-  const settle: Settlement = { claim, remove: merged.map(({ seq }) => seq) };
+  // A dropped event stands for no other: an older alert of its key may still be firing.
+  const settle: Settlement = { claim, remove: attempt.dropped === undefined ? merged.map(({ seq }) => seq) : [] };
   const post = attempt.invocation.emitted.map(route);
   const keepAs = (terms: Terms): void => {
     settle.rewrite = { seq: mail.seq, terms };

@@ -3,7 +3,7 @@ import { eventually, type RunningService } from 'onkube/testing';
 import { describe, expect, it } from 'vitest';
 import { alertOf, postToAlerts, resolved, sendAlerts } from '../../support/alerts.ts';
 import { spawnService, upstreamFile } from '../../support/index.ts';
-import { drained, serviceFile, serviceForTest } from '../../support/service-files.ts';
+import { drained, handlerSource, serviceFile, serviceForTest } from '../../support/service-files.ts';
 import { startSink } from '../../support/sink.ts';
 
 const [a, b, c] = [alertOf({ pod: 'a' }), alertOf({ pod: 'b' }), alertOf({ pod: 'c' })];
@@ -136,6 +136,17 @@ describe('a waiting run is dropped when its alert resolves', () => {
     await sendAlerts(service, [a, resolved(b)]);
     await expectDropped(service);
     expect(lines()).toEqual(['firing a']);
+  });
+
+  it('but takes no older alert of its key with it', async () => {
+    const files = { 'h.ts': handlerSource(`keys: (_, { log }) => (log.info('keyed'), 'one'), handle() {}`) };
+    const entry = { handler: 'h.ts', events: [{ alert: {} }], debounce: '1h' };
+    const service = await serviceForTest(serviceFile({ fix: entry }, { files }));
+    for (const alerts of [[a], [b]]) await sendAlerts(service, alerts);
+    await eventually(() => service.logs.filter(({ message }) => message === 'keyed').length === 2);
+    await sendAlerts(service, [resolved(b)]);
+    await expect.poll(() => service.runs()).toMatchObject([{ key: 'one', outcome: 'dropped' }]);
+    expect(service.waiting()).toBe(1);
   });
 
   it('behind an approval', async () => {
