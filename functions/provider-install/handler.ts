@@ -26,6 +26,8 @@ const config = z.strictObject({ resync: duration.prefault('10m') });
 
 export default defineFunction<z.output<typeof config>>({
   config,
+  // It is cluster-admin by nature, so no other function may share its pod or borrow its account.
+  isolated: true,
   // The provider's own objects are not watched: they hold variables' values, which would reach the journal.
   events: ({ resync }, { namespace }) => [
     {
