@@ -5,6 +5,7 @@ import { createInvoker, type Invoker } from '../function/invoke.ts';
 import type { Surroundings } from '../function/run.ts';
 import type { Answer } from '../host/answer.ts';
 import type { Delivery } from '../journal/journal.ts';
+import type { Cluster } from '../kube/cluster.ts';
 import type { Service, ServiceFunction } from '../service/service.ts';
 import { brokerRouter } from './broker.ts';
 import { takingBack, throughBroker, withPrompts } from './knative-relay.ts';
@@ -22,17 +23,17 @@ export interface MainPod {
   service: Service;
   invoker: Invoker;
   runsHere: (fn: ServiceFunction) => boolean;
+  /** A new connection as the account of a function that runs here. Keep it: each has a token of its own. */
+  clusterFor: (fn: string) => Cluster;
   /** Routes that need no bearer token. */
   openRouters: (store: Store) => Router[];
 }
 
 type PodSurroundings = Surroundings & { service: Service };
 
-function asOwnAccount(surroundings: PodSurroundings, fn: string): Invoker {
-  const { service, cluster } = surroundings;
+function asOwnAccount({ service, cluster }: PodSurroundings, fn: string): Cluster {
   const grantsIn = `the permissions of ${fn} in serverless.yaml, and deploy again`;
-  const account = { namespace: service.namespace, name: functionObjectName(service, fn), grantsIn };
-  return createInvoker({ ...surroundings, cluster: cluster.as(account) });
+  return cluster.as({ namespace: service.namespace, name: functionObjectName(service, fn), grantsIn });
 }
 
 async function takeParcel(parcel: Parcel, { service, log }: PodSurroundings, store: Store): Promise<Answer> {
@@ -57,7 +58,7 @@ export function mainPod(target: DeployTarget, surroundings: PodSurroundings): Ma
   }
   // By name, which a chore's stand-in shares with its function. The Operation engine joins the service later.
   const invokerOf = ({ name }: ServiceFunction): Invoker => {
-    const invoker = invokers.get(name) ?? asOwnAccount(surroundings, name);
+    const invoker = invokers.get(name) ?? createInvoker({ ...surroundings, cluster: asOwnAccount(surroundings, name) });
     invokers.set(name, invoker);
     return invoker;
   };
@@ -66,6 +67,7 @@ export function mainPod(target: DeployTarget, surroundings: PodSurroundings): Ma
     service: broker ? withPrompts(service) : service,
     invoker: { invoke: (fn, call) => invokerOf(fn).invoke(fn, call), keys: (fn, call) => invokerOf(fn).keys(fn, call) },
     runsHere: ({ name }) => !elsewhere.includes(name),
+    clusterFor: (fn) => asOwnAccount(surroundings, fn),
     openRouters: (store) =>
       broker ? [brokerRouter(BROKER_PATH, broker, (parcel) => takeParcel(parcel, surroundings, store))] : [],
   };
