@@ -1,12 +1,15 @@
 // Whether a workload is up, and if not, why.
+import type { V1ContainerStatus } from '@kubernetes/client-node';
 import type { Kube } from '../../shared/kube/kube.ts';
-import type { KubeObject, ObjectOf, ObjectRef } from '../../shared/kube/objects.ts';
+import type { KubeObject, ObjectOf, ObjectRef, Wire } from '../../shared/kube/objects.ts';
 import { conditionsOf, readiness, type Readiness } from '../../shared/kube/readiness.ts';
 import { controllerOf } from '../../shared/kube/references.ts';
+import { CONTAINER } from '../manifests/container.ts';
 import { BROKER, CLAIM, DEPLOYMENT, isKind, KNATIVE_SERVICE, POD, TRIGGER } from '../manifests/kinds.ts';
 import { POD_LABEL } from '../manifests/metadata.ts';
 
 type Pod = ObjectOf<typeof POD>;
+type ContainerStatus = Wire<V1ContainerStatus>;
 type Trouble = Omit<Readiness, 'ready'>;
 
 export const AWAITED_KINDS = [DEPLOYMENT, KNATIVE_SERVICE, BROKER, TRIGGER];
@@ -42,28 +45,29 @@ async function whyUnscheduled(kube: Kube, pod: Pod): Promise<string> {
   return `it has no node${scheduled?.message ? `: ${scheduled.message}` : ' yet'}`;
 }
 
-function containerTrouble(pod: Pod): Trouble | undefined {
-  const { state, lastState, restartCount = 0 } = pod.status?.containerStatuses?.[0] ?? {};
+function crashOf({ state, lastState, restartCount }: ContainerStatus): Trouble | undefined {
+  const crash = state?.waiting?.reason === 'CrashLoopBackOff' ? lastState?.terminated : state?.terminated;
+  if (!crash) return undefined;
+  const said = crash.message?.trim().split('\n').slice(-LAST_LINES).join(' | ') ?? crash.reason ?? '';
+  return {
+    reason: `it ended with status ${crash.exitCode}: ${said}`,
+    ...(restartCount >= MOST_RESTARTS && { failed: true }),
+  };
+}
+
+function delayOf({ state }: ContainerStatus): Trouble | undefined {
+  if (state?.running) return { reason: 'it runs but is not ready; if that lasts, see its log and "onkube doctor"' };
   const { reason, message } = state?.waiting ?? {};
-  const crash = state?.terminated ?? (reason === 'CrashLoopBackOff' ? lastState?.terminated : undefined);
-  if (crash) {
-    const said = crash.message?.trim().split('\n').slice(-LAST_LINES).join(' | ') ?? crash.reason ?? '';
-    return {
-      reason: `it ended with status ${crash.exitCode}: ${said}`,
-      ...(restartCount >= MOST_RESTARTS && { failed: true }),
-    };
-  }
   if (reason === undefined || reason === 'ContainerCreating') return undefined;
   return { reason: [reason, message].filter(Boolean).join(': '), ...(HOPELESS.includes(reason) && { failed: true }) };
 }
 
 async function troubleOf(kube: Kube, pod: Pod): Promise<Trouble> {
   if (!pod.spec?.nodeName) return { reason: await whyUnscheduled(kube, pod) };
-  const trouble = containerTrouble(pod);
-  if (trouble) return trouble;
-  if (pod.status?.containerStatuses?.[0]?.state?.running)
-    return { reason: 'it runs but is not ready; if that lasts, see its log and "onkube doctor"' };
-  return { reason: (await lastWarning(kube, pod)) ?? 'it is starting' };
+  // A mesh may have added a container of its own.
+  const container = pod.status?.containerStatuses?.find(({ name }) => name === CONTAINER);
+  const trouble = container && (crashOf(container) ?? delayOf(container));
+  return trouble ?? { reason: (await lastWarning(kube, pod)) ?? 'it is starting' };
 }
 
 export async function healthOf(kube: Kube, ref: ObjectRef): Promise<Readiness> {

@@ -25,7 +25,7 @@ async function lookPatiently({ look }: Wait): Promise<Readiness> {
 export async function waitFor(things: Wait[], timeoutMs: number, say: (line: string) => void): Promise<void> {
   const giveUpAt = Date.now() + timeoutMs;
   const told = new Set<string>();
-  for (let open = things; ; await pause(POLL_MS)) {
+  for (let open = things; ;) {
     const looks = await Promise.all(open.map(async (thing) => ({ thing, ...(await lookPatiently(thing)) })));
     const waiting = looks.filter(({ ready }) => !ready);
     if (waiting.length === 0) return;
@@ -38,5 +38,6 @@ export async function waitFor(things: Wait[], timeoutMs: number, say: (line: str
     for (const line of new Set(lines).difference(told)) say(`waiting for ${line}`);
     for (const line of lines) told.add(line);
     open = waiting.map(({ thing }) => thing);
+    await pause(POLL_MS);
   }
 }

@@ -34,6 +34,7 @@ export interface Program {
   environments?: string[];
 }
 
+export const CONTAINER = 'onkube';
 export const TOKEN_KEY = 'token';
 
 const RESTRICTED = {
@@ -80,7 +81,7 @@ export function podSpec({ service, target, image, stage }: Release, program: Pro
   const mounts = mountsOf(service, program);
   const environments = [environmentSecretName(service), ...(program.environments ?? [])];
   const container = {
-    name: 'onkube',
+    name: CONTAINER,
     image,
     args: [...program.args, '--deployed', target, ...(stage === undefined ? [] : ['--stage', literal(stage)])],
     env: variablesOf(service, program),

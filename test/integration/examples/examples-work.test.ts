@@ -4,24 +4,20 @@ import { readdirSync, readFileSync } from 'node:fs';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { EventType } from 'onkube';
-import { eventually, type AccessRule } from 'onkube/testing';
+import { eventually } from 'onkube/testing';
 import { expect, it, onTestFinished } from 'vitest';
 import { createRegistry } from '../../../examples/ingress-hosts/registry.ts';
+import { permissionsToRun } from '../../../shared/deployment/permissions.ts';
 import { loadService } from '../../../shared/service/load.ts';
 import { PROJECT_ROOT, tempFolder, useControlPlane } from '../../support/index.ts';
 import { spawnService } from '../../support/service-process.ts';
 
 const controlPlane = useControlPlane();
 
-async function example(name: string, forTriggers: AccessRule, env = {}) {
+async function example(name: string, env = {}) {
   const config = join(PROJECT_ROOT, 'examples', name, 'serverless.yaml');
-  const { functions } = await loadService({ file: config, env, builtIns: new Map() });
-  const identity = { apiGroups: [''], resources: ['namespaces'], resourceNames: ['kube-system'], verbs: ['get'] };
-  const user = await controlPlane.createUser(name, [
-    identity,
-    forTriggers,
-    ...functions.flatMap((fn) => fn.permissions),
-  ]);
+  const service = await loadService({ file: config, env, builtIns: new Map() });
+  const user = await controlPlane.createUser(name, permissionsToRun(service));
   return { config, env, controlPlane: user, state: tempFolder() };
 }
 
@@ -51,11 +47,7 @@ it('pull-secret keeps a copy in every namespace, and its values to itself', asyn
   await kubectl(['create', 'secret', 'generic', 'registry-login', '-n', foreign, '--from-literal=own=their-own-value']);
   const theirs = await kube.get(secret(foreign));
   await setSource(first);
-  const options = await example('pull-secret', {
-    apiGroups: [''],
-    resources: ['namespaces', 'secrets'],
-    verbs: ['list', 'watch'],
-  });
+  const options = await example('pull-secret');
   const service = await spawnService(options);
   await holds(old, first);
 
@@ -105,8 +97,7 @@ it('ingress-hosts holds a deleted Ingress until the registry is back, across a c
       expect(Object.fromEntries(entries)).toEqual(expected);
     });
 
-  const forTriggers = { apiGroups: ['networking.k8s.io'], resources: ['ingresses'], verbs: ['list', 'watch', 'patch'] };
-  const options = await example('ingress-hosts', forTriggers, { REGISTRY_URL: `http://127.0.0.1:${port}` });
+  const options = await example('ingress-hosts', { REGISTRY_URL: `http://127.0.0.1:${port}` });
   const service = await spawnService(options);
   const shop = { apiVersion: 'networking.k8s.io/v1', kind: 'Ingress', namespace: 'default', name: 'shop' } as const;
   await kubectl(['create', 'ingress', 'shop', '--rule=shop.example.com/*=web:80']);
