@@ -1,4 +1,5 @@
 // Where each function of a deployed service runs. The manifests and the running pods must agree on it.
+import { ENGINE_NAME } from '../operations/engine.ts';
 import type { ServiceFunction } from '../service/service.ts';
 
 export const DEPLOY_TARGETS = ['kubernetes', 'knative'] as const;
@@ -13,5 +14,8 @@ export const RELAY_ADDRESSEE = 'onkube.relay';
 /** Whether the function's code runs in a pod of its own: a Deployment, or a Knative Service. */
 export function hasOwnPod({ isolated, target }: ServiceFunction, deployed: DeployTarget): boolean {
   if (isolated) return true;
-  return target.type === 'handler' && (deployed === 'knative' || target.definition.isolated === true);
+  if (target.type !== 'handler') return false;
+  // The Operation engine calls steps through the main pod's guards.
+  const isEngine = 'uses' in target.origin && target.origin.uses === ENGINE_NAME;
+  return target.definition.isolated === true || (deployed === 'knative' && !isEngine);
 }
