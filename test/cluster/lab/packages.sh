@@ -2,7 +2,7 @@
 
 PACKAGES=${ONKUBE_LAB_CACHE:-${XDG_CACHE_HOME:-${HOME:-/root}/.cache}/onkube/lab-packages}
 LIBRARIES=lib/$(uname -m)-linux-gnu
-export PATH=$PACKAGES/usr/bin:$PACKAGES/usr/sbin:$PATH:/usr/sbin:/sbin:$PACKAGES/bin
+export PATH=${KUBEBUILDER_ASSETS:+$KUBEBUILDER_ASSETS:}$PACKAGES/usr/bin:$PACKAGES/usr/sbin:$PATH:/usr/sbin:/sbin:$PACKAGES/bin
 export LD_LIBRARY_PATH=$PACKAGES/usr/$LIBRARIES:$PACKAGES/$LIBRARIES
 
 require_kubernetes() {
