@@ -6,6 +6,7 @@ import { describe, expect, it, onTestFinished } from 'vitest';
 import { builtIns } from '../../../infra/built-ins.ts';
 import { failoverWithoutNode, successfulFailover } from '../../../infra/demo/stories/rook/failovers.ts';
 import { ScriptedRook } from '../../../infra/demo/stories/rook/scripted-rook.ts';
+import { permissionsToRun } from '../../../shared/deployment/permissions.ts';
 import { loadService } from '../../../shared/service/load.ts';
 import { tempFolder, useControlPlane } from '../../support/index.ts';
 import { spawnService, type ServiceProcess } from '../../support/service-process.ts';
@@ -33,15 +34,7 @@ async function serviceFor(namespace: string, settings: object = {}) {
   });
   const config = join(folder, 'serverless.yaml');
   const service = await loadService({ file: config, env: {}, builtIns });
-  const identity = { apiGroups: [''], resources: ['namespaces'], resourceNames: ['kube-system'], verbs: ['get'] };
-  const watches = {
-    apiGroups: ['', 'apps', 'ceph.rook.io'],
-    resources: ['configmaps', 'deployments', 'cephclusters'],
-    verbs: ['list', 'watch'],
-    namespace,
-  };
-  const rules = [identity, watches, ...service.functions.flatMap(({ permissions }) => permissions)];
-  return { config, controlPlane: await controlPlane.createUser(namespace, rules) };
+  return { config, controlPlane: await controlPlane.createUser(namespace, permissionsToRun(service)) };
 }
 
 async function installed() {
