@@ -4,6 +4,7 @@ import { basename, dirname, join, resolve } from 'node:path';
 import { build, type BuildFailure, type Message } from 'esbuild';
 import { RefusedError } from '../../shared/support/errors.ts';
 import { lateImports } from './late-imports.ts';
+import { compiledConsole } from '../console/bundled.ts';
 import { MAIN_MODULE } from './layout.ts';
 import { ownCode, ownModule } from './own-code.ts';
 import type { Sources } from './sources.ts';
@@ -54,6 +55,8 @@ export async function bundle(sources: Sources, out: string, external: string[]):
     outdir: join(out, dirname(MAIN_MODULE)),
     bundle: true,
     splitting: true,
+    // Code may go by a class's name, as the check for a returned CloudEvent does.
+    keepNames: true,
     format: 'esm',
     platform: 'node',
     target: 'node24',
@@ -64,7 +67,7 @@ export async function bundle(sources: Sources, out: string, external: string[]):
     banner: { js: PRELUDE },
     metafile: true,
     logLevel: 'silent',
-    plugins: [ownCode(sources), lateImports(folder), userCode(folder)],
+    plugins: [compiledConsole, ownCode(sources), lateImports(folder), userCode(folder)],
   }).catch((error: unknown) => {
     if (!isBuildFailure(error)) throw error;
     throw new RefusedError(['cannot bundle the service:', ...error.errors.map(describe)].join('\n'));
