@@ -122,6 +122,13 @@ describe.each([
     expect(await succeed(project, command, '--version')).toBe(`${manifest.version}\n`);
   });
 
+  it('builds a service that runs away from its node_modules', async () => {
+    const out = tempFolder();
+    await succeed(project, command, 'build', '--out', out);
+    const checked = await runProgram(join(out, 'bin/onkube'), ['check'], { cwd: out, env: { ...env, SHOP: 'shop' } });
+    expect(checked.stdout, checked.stderr).toContain('is valid: service shop, 2 functions');
+  });
+
   it('offers onkube/testing without a test runner', async () => {
     expect(existsSync(join(project, 'node_modules/vitest'))).toBe(false);
     expect(await succeed(project, process.execPath, 'stamp.test.ts')).toBe(
