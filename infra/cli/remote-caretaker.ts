@@ -35,7 +35,7 @@ export function remoteCaretaker(base: string, token: string | undefined): Careta
   return {
     runs: (query) => call('GET', ['runs'], { ...query }),
     run: (id) => call('GET', ['runs', id]),
-    deadLetters: (name) => call('GET', ['dead-letters'], { function: name }),
+    deadLetters: (name, page) => call('GET', ['dead-letters'], { function: name, ...page }),
     deadLetter: (id) => call('GET', ['dead-letters', id]),
     replay: (id) => call('POST', ['dead-letters', id, 'replay']),
     drop: (id) => call('DELETE', ['dead-letters', id]),

@@ -1,6 +1,7 @@
 import type { Invocation } from '../function/invocation.ts';
 import { needsApproval, storeApproval } from '../guards/approvals.ts';
 import type { Commit, Posting, Settlement, StateChange } from '../journal/journal.ts';
+import { effectLinks } from '../journal/links.ts';
 import { summarize, type RunOutcome, type Terms } from '../journal/records.ts';
 import type { Applicant } from './gate.ts';
 import { deliveryTo } from './mailbox-rules.ts';
@@ -14,6 +15,8 @@ export interface Attempt extends Applicant {
   verdict: Verdict;
   /** Why the gate dropped the event, if it did. */
   dropped: string | undefined;
+  /** The event's link, taken before a handler could change the event. */
+  cause?: string;
   startedAt: number;
   endedAt: number;
 }
@@ -48,6 +51,7 @@ function runRecord(attempt: Attempt): Settlement['run'] {
     dryRun: attempt.dryRun || undefined,
     replayed: mail.terms.replayed,
     ref: mail.event,
+    links: { cause: attempt.cause ?? attempt.event.id, effects: effectLinks(invocation) },
     detail: {
       result: outcome.type === 'done' ? outcome.result : undefined,
       writes,

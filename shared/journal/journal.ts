@@ -1,6 +1,7 @@
 import type { Envelope } from '../events/envelope.ts';
 import type { AnyObject } from '../kube/objects.ts';
 import type { Retention } from '../service/service.ts';
+import type { RunLinks } from './links.ts';
 import type { Address, DeadLetter, EventRef, Mail, RunDetail, RunSummary, Sighting, Terms } from './records.ts';
 
 export interface Delivery {
@@ -50,7 +51,7 @@ export interface Settlement {
   rewrite?: { seq: number; terms: Terms };
   /** When to look at the mailbox again, unless it is woken first. Default: at once. */
   until?: number;
-  run?: Omit<RunSummary, 'id'> & { ref: EventRef; detail: RunDetail };
+  run?: Omit<RunSummary, 'id'> & { ref: EventRef; detail: RunDetail; links?: RunLinks };
   deadLetter?: Omit<DeadLetter, 'id'>;
 }
 
@@ -70,9 +71,19 @@ export interface RunQuery {
   outcome?: RunSummary['outcome'] | undefined;
   /** Text that the key or the event's subject holds. */
   object?: string | undefined;
+  /** Only runs whose cause is one of these links. */
+  causedBy?: string[] | undefined;
+  /** Only runs that have this link among their effects. */
+  causing?: string | undefined;
   /** Only runs older than the one with this id. */
   before?: string | undefined;
   limit: number;
+}
+
+export interface Page {
+  /** The id of the last entry of the page before. */
+  after?: string | undefined;
+  limit?: number | undefined;
 }
 
 export interface Backlog {
@@ -150,7 +161,7 @@ export interface Journal {
   runs(query: RunQuery): Promise<RunSummary[]>;
   run(id: string): Promise<(RunSummary & RunDetail & { ref: EventRef }) | undefined>;
   /** Oldest first. */
-  deadLetters(functionName?: string): Promise<DeadLetter[]>;
+  deadLetters(functionName?: string, page?: Page): Promise<DeadLetter[]>;
   deadLetter(id: string): Promise<DeadLetter | undefined>;
 
   /** Forgets old runs and ids, and whatever only they referred to. Mail and dead letters stay. */

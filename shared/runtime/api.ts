@@ -3,18 +3,23 @@ import { z } from 'zod';
 import { describeIssues } from '../function/drafts.ts';
 import { JournalWriteError } from '../journal/journal.ts';
 import { MOST_RUNS, RUN_OUTCOMES } from '../journal/records.ts';
+import { isKubeError } from '../kube/errors.ts';
+import { RefusedError } from '../support/errors.ts';
 import { NoSuchError, type Caretaker } from './caretaker.ts';
 
 const byFunction = z.object({ function: z.string().optional() });
+const id = z.string().regex(/^\d+$/);
+const limit = z.coerce.number().int().min(1).max(MOST_RUNS);
+const deadLetterQuery = byFunction.extend({ after: id.optional(), limit: limit.optional() });
 const runQuery = byFunction.extend({
   outcome: z.enum(RUN_OUTCOMES).optional(),
   object: z.string().optional(),
-  before: z.string().regex(/^\d+$/).optional(),
-  limit: z.coerce.number().int().min(1).max(MOST_RUNS).default(50),
+  before: id.optional(),
+  limit: limit.default(50),
 });
 
 /** Answers with what `work` returns as JSON, or with 204 if it returns nothing. */
-function json(work: (request: Request<{ id: string }>) => Promise<unknown>): RequestHandler<{ id: string }> {
+export function json(work: (request: Request<{ id: string }>) => Promise<unknown>): RequestHandler<{ id: string }> {
   return async (request, response) => {
     try {
       const value = await work(request);
@@ -24,6 +29,8 @@ function json(work: (request: Request<{ id: string }>) => Promise<unknown>): Req
       if (error instanceof z.ZodError) response.status(400).json({ error: describeIssues('query', error) });
       else if (error instanceof NoSuchError) response.status(404).json({ error: error.message });
       else if (error instanceof JournalWriteError) response.status(503).json({ error: error.message });
+      else if (isKubeError(error)) response.status(502).json({ error: error.message });
+      else if (error instanceof RefusedError) response.status(409).json({ error: error.message });
       else throw error;
     }
   };
@@ -42,7 +49,10 @@ export function apiRouter(caretaker: Caretaker): Router {
   );
   router.get(
     '/api/dead-letters',
-    json(({ query }) => caretaker.deadLetters(byFunction.parse(query).function)),
+    json(({ query }) => {
+      const { function: name, ...page } = deadLetterQuery.parse(query);
+      return caretaker.deadLetters(name, page);
+    }),
   );
   router.get(
     '/api/dead-letters/:id',

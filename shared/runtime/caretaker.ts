@@ -1,7 +1,7 @@
 import type { Envelope } from '../events/envelope.ts';
 import { decide, storedApprovals, type Approval } from '../guards/approvals.ts';
 import { EVERY_FUNCTION, PAUSES } from '../guards/pauses.ts';
-import type { Backlog, Journal, RunQuery, StateChange } from '../journal/journal.ts';
+import type { Backlog, Journal, Page, RunQuery, StateChange } from '../journal/journal.ts';
 import type { DeadLetter, RunDetail, RunSummary } from '../journal/records.ts';
 import { RefusedError } from '../support/errors.ts';
 
@@ -28,11 +28,13 @@ export interface FunctionView extends Backlog {
   paused: boolean;
 }
 
+export type RunSearch = Omit<RunQuery, 'causedBy' | 'causing'>;
+
 /** What people do to look after a service: the same on its journal and through its API. */
 export interface Caretaker {
-  runs(query: RunQuery): Promise<RunView[]>;
+  runs(query: RunSearch): Promise<RunView[]>;
   run(id: string): Promise<RunInFull>;
-  deadLetters(functionName?: string): Promise<DeadLetterView[]>;
+  deadLetters(functionName?: string, page?: Page): Promise<DeadLetterView[]>;
   deadLetter(id: string): Promise<DeadLetterInFull>;
   /** Puts the event at the tail of its mailbox, marked as out of order, with all its attempts again. */
   replay(id: string): Promise<void>;
@@ -52,6 +54,11 @@ export class NoSuchError extends RefusedError {}
 
 const isoTime = (ms: number): string => new Date(ms).toISOString();
 
+export const runView = (run: RunSummary): RunView => ({ ...run, startedAt: isoTime(run.startedAt) });
+
+export const noSuchRun = (id: string): NoSuchError =>
+  new NoSuchError(`There is no run ${JSON.stringify(id)}. Old runs are pruned.`);
+
 function viewOf({ id, address, event, error, attempts, failedAt }: DeadLetter): DeadLetterView {
   return { id, function: address.function, key: address.key, event, error, attempts, failedAt: isoTime(failedAt) };
 }
@@ -63,14 +70,14 @@ function history(journal: Journal): Pick<Caretaker, 'runs' | 'run' | 'deadLetter
     return letter;
   };
   return {
-    runs: async (query) => (await journal.runs(query)).map((run) => ({ ...run, startedAt: isoTime(run.startedAt) })),
+    runs: async (query) => (await journal.runs(query)).map(runView),
     async run(id) {
       const found = await journal.run(id);
-      if (!found) throw new NoSuchError(`There is no run ${JSON.stringify(id)}. Old runs are pruned.`);
+      if (!found) throw noSuchRun(id);
       const { ref, ...run } = found;
       return { ...run, startedAt: isoTime(run.startedAt), event: await journal.event(ref) };
     },
-    deadLetters: async (functionName) => (await journal.deadLetters(functionName)).map(viewOf),
+    deadLetters: async (functionName, page) => (await journal.deadLetters(functionName, page)).map(viewOf),
     async deadLetter(id) {
       const letter = await find(id);
       return { ...viewOf(letter), event: await journal.event(letter.ref) };

@@ -6,14 +6,19 @@ import type { Envelope } from '../events/envelope.ts';
 import { initKnativeFunctions, shutDownKnativeFunctions } from '../host/knative-function.ts';
 import { readJsonBody, sendAnswer, startHost, type Answer } from '../host/server.ts';
 import { JournalWriteError } from '../journal/journal.ts';
+import { ENGINE_NAME } from '../operations/engine.ts';
 import { apiRouter } from './api.ts';
 import { journalCaretaker, type Caretaker } from './caretaker.ts';
+import { inspectionRouter } from './inspection-api.ts';
+import { ownOriginOnly } from './own-origin.ts';
 import { Runtime, type RuntimeOptions } from './runtime.ts';
 
 export interface LaunchOptions extends RuntimeOptions {
   host: string;
   port: number;
   token?: string | undefined;
+  /** Serves the console's page. */
+  page?: Router | undefined;
   /** Set when this process is the main pod of a deployed service. */
   deployed?: DeployTarget | undefined;
 }
@@ -58,14 +63,20 @@ export async function launch(options: LaunchOptions): Promise<Launched> {
   const runtime = new Runtime({ ...options, service, invoker });
   const caretaker = journalCaretaker(journal);
   await initKnativeFunctions(here.filter(({ name }) => only?.includes(name) ?? true));
+  const readiness = () => runtime.readiness();
+  const engineCluster = pod?.clusterFor(ENGINE_NAME) ?? options.cluster;
+  const inspection = inspectionRouter({ ...options, readiness, engineCluster });
+  const podRouters = pod?.openRouters((event, to) =>
+    acknowledge(to ? runtime.deliver(event, to) : runtime.post(event)),
+  );
   const host = await startHost({
     ...options,
     localOnly: true,
-    readiness: () => runtime.readiness(),
+    readiness,
     metrics: runtime.metrics.scrape,
     onEvent: (event) => answerEvent(runtime, event),
-    routers: [alertsRouter(runtime), apiRouter(caretaker)],
-    openRouters: pod?.openRouters((event, to) => acknowledge(to ? runtime.deliver(event, to) : runtime.post(event))),
+    routers: [alertsRouter(runtime), apiRouter(caretaker), inspection],
+    openRouters: [ownOriginOnly(options.host), ...(podRouters ?? []), ...(options.page ? [options.page] : [])],
   });
   // The port stays open through the drain: what arrives then is stored for the next start.
   const finished = runtime.run().finally(async () => {

@@ -8,6 +8,7 @@ import type { Log } from '../../../shared/telemetry/log.ts';
 import { createLogger } from '../../../shared/telemetry/logger.ts';
 import { startTracing } from '../../../shared/telemetry/tracing.ts';
 import { deployedOption, type DeployedOptions } from '../deployed.ts';
+import { consolePage } from '../../console/router.ts';
 import { startHooksFor, withHookOptions, type HookOptions } from '../hooks.ts';
 import { journalIn, journalOption, openJournalFor, type JournalOptions } from '../open-journal.ts';
 import { addCommand, commaList, positiveDuration, wholeNumber, withLogOptions, type LogOptions } from '../options.ts';
@@ -55,6 +56,7 @@ export async function run(options: RunOptions, own?: { log: Log; directory: stri
 
   const timing = { watchIdleTimeoutMs: options.watchIdleTimeout, drainTimeoutMs: options.drainTimeout };
   const launched = await launch({
+    page: consolePage(),
     service,
     journal,
     cluster,
@@ -70,7 +72,7 @@ export async function run(options: RunOptions, own?: { log: Log; directory: stri
   const { runtime } = launched;
   void untilSignalled(runtime.abortRuns.bind(runtime), log).then(runtime.stop.bind(runtime));
   opened.defer(publish(launched.url));
-  const fields = { url: launched.url, ...where, journal: location };
+  const fields = { url: launched.url, console: `${launched.url}/console`, ...where, journal: location };
   log.info(`${service.name} is running${dryRun ? ' as a dry run' : ''}`, fields);
   await launched.finished;
   log.info('stopped');

@@ -1,4 +1,4 @@
-import type { RunQuery, Settlement } from '../journal.ts';
+import type { Page, RunQuery, Settlement } from '../journal.ts';
 import type { DeadLetter, EventRef, RunDetail, RunSummary } from '../records.ts';
 import type { Database } from './database.ts';
 
@@ -17,19 +17,34 @@ export class History {
     this.#db = db;
   }
 
-  addRun({ ref, detail, ...run }: NonNullable<Settlement['run']>): void {
+  addRun({ ref, detail, links, ...run }: NonNullable<Settlement['run']>): void {
     this.#db.run(
       'INSERT INTO runs (function, key, subject, outcome, started_at, event, summary, detail) VALUES (?, ?, ?, ?, ?, ?, ?, ?)',
       ...[run.function, run.key, run.event.subject ?? null, run.outcome, run.startedAt, ref],
       ...[JSON.stringify(run), JSON.stringify(detail)],
     );
+    if (!links) return;
+    const sql = 'INSERT INTO run_links (run, link, is_cause) VALUES ((SELECT max(id) FROM runs), ?, ?)';
+    this.#db.run(sql, links.cause, 1);
+    for (const effect of links.effects) this.#db.run(sql, effect, 0);
   }
 
-  runs({ function: name, outcome, object, before, limit }: RunQuery): RunSummary[] {
+  runs({ function: name, outcome, object, before, causedBy, causing, limit }: RunQuery): RunSummary[] {
+    const linked: [isCause: number, links: string[] | undefined][] = [
+      [1, causedBy],
+      [0, causing === undefined ? undefined : [causing]],
+    ];
+    const wanted = linked.filter(([, links]) => links);
+    // Left out when unused: behind an OR, SQLite would read every run instead of the index.
+    const byLinks = wanted.map(
+      ([isCause], at) => `AND id IN (SELECT run FROM run_links
+      WHERE is_cause = ${isCause} AND link IN (SELECT value FROM json_each(?${6 + at})))`,
+    );
     const sql = `SELECT id, summary FROM runs WHERE id < ?1 AND (?2 IS NULL OR function = ?2)
-      AND (?3 IS NULL OR outcome = ?3) AND (?4 IS NULL OR instr(key, ?4) OR instr(subject, ?4)) ORDER BY id DESC LIMIT ?5`;
+      AND (?3 IS NULL OR outcome = ?3) AND (?4 IS NULL OR instr(key, ?4) OR instr(subject, ?4))
+      ${byLinks.join(' ')} ORDER BY id DESC LIMIT ?5`;
     const values = [Number(before ?? Number.MAX_SAFE_INTEGER), name ?? null, outcome ?? null, object ?? null, limit];
-    return this.#db.rows<Row>(sql, ...values).map(toRun);
+    return this.#db.rows<Row>(sql, ...values, ...wanted.map(([, links]) => JSON.stringify(links))).map(toRun);
   }
 
   run(id: string): (RunSummary & RunDetail & { ref: EventRef }) | undefined {
@@ -50,9 +65,10 @@ export class History {
     return this.#db.rows<[string]>('DELETE FROM dead_letters WHERE id = ? RETURNING function', id)[0]?.[0];
   }
 
-  deadLetters(functionName: string | undefined): DeadLetter[] {
-    const sql = 'SELECT id, json FROM dead_letters WHERE ?1 IS NULL OR function = ?1 ORDER BY id';
-    return this.#db.rows<Row>(sql, functionName ?? null).map(toDeadLetter);
+  deadLetters(functionName: string | undefined, { after = '0', limit = -1 }: Page = {}): DeadLetter[] {
+    const sql =
+      'SELECT id, json FROM dead_letters WHERE id > ?2 AND (?1 IS NULL OR function = ?1) ORDER BY id LIMIT ?3';
+    return this.#db.rows<Row>(sql, functionName ?? null, Number(after), limit).map(toDeadLetter);
   }
 
   deadLetter(id: string): DeadLetter | undefined {

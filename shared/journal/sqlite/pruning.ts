@@ -23,6 +23,7 @@ type Deletion = [table: string, selection: string, ...values: number[]];
 
 const deletions = ({ runs, ageMs, duplicatesMs }: Retention, now: number): Deletion[] => [
   ['runs', outdated('runs', 'id', 'started_at'), runs, now - ageMs],
+  ['run_links', 'SELECT rowid FROM run_links WHERE run < coalesce((SELECT min(id) FROM runs), 9e18)'],
   ['delivered', outdated('delivered', 'seq', 'at'), MOST_IDS, now - duplicatesMs],
   ['state', 'SELECT rowid FROM state WHERE expires_at <= ?', now],
   ['events', UNUSED_EVENTS],

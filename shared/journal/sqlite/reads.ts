@@ -24,7 +24,7 @@ export function readsOf(stores: Stores, check?: () => void): Reads {
     backlogs: () => stores.backlogs,
     runs: promised((query) => history.runs(query)),
     run: promised((id) => history.run(id)),
-    deadLetters: promised((name) => history.deadLetters(name)),
+    deadLetters: promised((name, page) => history.deadLetters(name, page)),
     deadLetter: promised((id) => history.deadLetter(id)),
   };
 }

@@ -29,6 +29,9 @@ export const MIGRATIONS = [
     outcome TEXT NOT NULL, started_at INTEGER NOT NULL, event INTEGER NOT NULL, summary TEXT NOT NULL,
     detail TEXT NOT NULL
   );
+  -- A run's cause, and each of its effects.
+  CREATE TABLE run_links (run INTEGER NOT NULL, link TEXT NOT NULL, is_cause INTEGER NOT NULL);
+  CREATE INDEX runs_by_link ON run_links (link, is_cause, run);
   CREATE TABLE dead_letters (
     id INTEGER PRIMARY KEY AUTOINCREMENT, function TEXT NOT NULL, event INTEGER NOT NULL, json TEXT NOT NULL
   );

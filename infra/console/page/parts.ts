@@ -1,0 +1,103 @@
+// What the views are made of. Text only ever becomes a text node or an attribute's value.
+import { Fragment, h, type ComponentChildren } from 'preact';
+import { useState } from 'preact/hooks';
+import type { Reading } from './api.ts';
+import { clipped, clockTime, count } from './format.ts';
+
+export type Content = ComponentChildren;
+
+/** The most rows that any list shows at once. */
+export const PAGE_SIZE = 50;
+const LONGEST_TEXT = 200_000;
+
+const TONES = {
+  good: ['done', 'watching', 'ready', 'active', 'completed', 'Completed'],
+  busy: ['later', 'starting', 'listing', 'in_progress', 'Running'],
+  warn: ['retry', 'warn', 'missing', 'paused', 'dry run', 'Paused', 'AwaitingApproval'],
+  bad: ['failed', 'error', 'forbidden', 'failing', 'not ready', 'Failed'],
+};
+
+export const toneOf = (state: string): string =>
+  Object.entries(TONES).find(([, states]) => states.includes(state))?.[0] ?? 'plain';
+
+export const inWords = (state: string): string => state.replace(/_|(?<=[a-z])(?=[A-Z])/g, ' ').toLowerCase();
+
+export const group = (...children: Content[]): Content => h(Fragment, null, ...children);
+export const badge = (state: string): Content => h('span', { class: `badge ${toneOf(state)}` }, inWords(state));
+export const link = (href: string, text: Content): Content => h('a', { href }, text);
+export const code = (text: string): Content => h('code', null, text);
+export const muted = (...text: Content[]): Content => h('span', { class: 'muted' }, ...text);
+export const note = (...text: Content[]): Content => h('p', { class: 'note' }, ...text);
+export const problem = (text: string | undefined): Content => text && h('p', { class: 'problem', role: 'alert' }, text);
+export const time = (iso: string | undefined): Content =>
+  iso && h('time', { dateTime: iso, title: iso }, clockTime(iso));
+
+/** A cell's text, which may be of any length. */
+export const brief = (text: string | undefined): Content => text && clipped(text, 160);
+
+export const heading = (title: Content, ...actions: Content[]): Content =>
+  h('div', { class: 'heading' }, h('h1', null, title), h('div', { class: 'actions' }, ...actions));
+
+export const panel = (title: string, ...content: Content[]): Content =>
+  h('section', { class: 'panel', 'aria-label': title }, h('h2', null, title), ...content);
+
+export const empty = (title: string, ...advice: Content[]): Content =>
+  h('div', { class: 'empty' }, h('strong', null, title), h('p', null, ...advice));
+
+/** Leaves out the facts that have no value. */
+export function facts(values: Record<string, Content>): Content {
+  const known = Object.entries(values).filter(([, value]) => value !== undefined && value !== false);
+  const fact = ([name, value]: [string, Content]) => h('div', { key: name }, h('dt', null, name), h('dd', null, value));
+  return h('dl', { class: 'facts' }, known.map(fact));
+}
+
+export const jsonBlock = (value: unknown): Content =>
+  h('pre', { tabIndex: 0 }, clipped(JSON.stringify(value, undefined, 2), LONGEST_TEXT));
+
+const DIFF_LINES: Record<string, string> = { '+': 'added', '-': 'removed', '@': 'muted' };
+
+export function diffBlock(diff: string): Content {
+  const lines = diff.split('\n').map((line) => h('span', { class: DIFF_LINES[line.charAt(0)] }, `${line}\n`));
+  return h('pre', { class: 'diff', tabIndex: 0 }, lines);
+}
+
+export function table<Row>(
+  rows: Row[],
+  keyOf: (row: Row) => string,
+  columns: Record<string, (row: Row) => Content>,
+): Content {
+  const head = Object.keys(columns).map((name) => h('th', { scope: 'col' }, name));
+  const cells = (row: Row) => Object.values(columns).map((cell) => h('td', null, cell(row)));
+  const body = rows.map((row) => h('tr', { key: keyOf(row) }, cells(row)));
+  return h('div', { class: 'scroll' }, h('table', null, h('thead', null, h('tr', null, head)), h('tbody', null, body)));
+}
+
+/** Shows what has been read, under the error if reading it again has failed. */
+export function whenRead<T>({ data, error }: Reading<T>, show: (data: T) => Content): Content {
+  return group(problem(error), data === undefined ? !error && note('Loading…') : show(data));
+}
+
+interface PagedProps<Item> {
+  items: Item[];
+  show: (page: Item[]) => Content;
+}
+
+function Paged<Item>({ items, show }: PagedProps<Item>): Content {
+  const [wanted, setWanted] = useState(0);
+  const start = wanted < items.length ? wanted : 0;
+  const end = Math.min(start + PAGE_SIZE, items.length);
+  const turn = (label: string, to: number) =>
+    h('button', { disabled: to < 0 || to >= items.length, onClick: () => setWanted(to) }, label);
+  const range = muted(`${count(start + 1)} to ${count(end)} of ${count(items.length)}`);
+  const pager = h('div', { class: 'pager' }, range, turn('Previous', start - PAGE_SIZE), turn('Next', end));
+  return group(show(items.slice(start, end)), items.length > PAGE_SIZE && pager);
+}
+
+/** A list that was read whole, a page at a time. */
+export const paged = <Item>(items: Item[], show: (page: Item[]) => Content): Content => h(Paged<Item>, { items, show });
+
+/** Pages by id. `rows` holds one more than a page if there is another. */
+export function pagerById(rows: { id: string }[], first: Content, next: (lastId: string) => Content): Content {
+  const last = rows.length > PAGE_SIZE ? rows[PAGE_SIZE - 1] : undefined;
+  return (first || last) && h('div', { class: 'pager' }, first, last && next(last.id));
+}

@@ -1,0 +1,95 @@
+import type { WatchReport } from '../../../../shared/relay/watch-health.ts';
+import type { FunctionView } from '../../../../shared/runtime/caretaker.ts';
+import type { Graph } from '../../../../shared/runtime/graph.ts';
+import type { ServiceView } from '../../../../shared/runtime/inspection-api.ts';
+import { action } from '../action.ts';
+import { useApi } from '../api.ts';
+import { count, duration } from '../format.ts';
+import {
+  badge,
+  code,
+  empty,
+  group,
+  heading,
+  link,
+  muted,
+  note,
+  paged,
+  panel,
+  problem,
+  table,
+  whenRead,
+} from '../parts.ts';
+import type { Content } from '../parts.ts';
+import { linkTo } from '../place.ts';
+import { drawGraph } from './graph.ts';
+
+function pauseButton({ name, paused }: FunctionView): Content {
+  return paused
+    ? action({ label: 'Resume', of: name, path: ['functions', name, 'resume'], done: `Resumed ${name}.` })
+    : action({
+        label: 'Pause',
+        of: name,
+        path: ['functions', name, 'pause'],
+        done: `Paused ${name}. Its events wait.`,
+      });
+}
+
+function functionsTable(functions: FunctionView[]): Content {
+  if (functions.length === 0) return note('Functions are listed here once the service has started them.');
+  return table(functions, ({ name }) => name, {
+    Function: ({ name }) => link(linkTo(['runs'], { function: name }), name),
+    State: ({ paused }) => badge(paused ? 'paused' : 'active'),
+    'Events waiting': ({ waiting }) => count(waiting),
+    'Dead letters': ({ name, deadLetters }) =>
+      deadLetters > 0 ? link(linkTo(['dead-letters'], { function: name }), count(deadLetters)) : '0',
+    Action: pauseButton,
+  });
+}
+
+function watchesTable({ watches, now, role }: ServiceView, functions: FunctionView[]): Content {
+  if (role !== 'relaying') return empty('This replica is not the relay', 'The one that is shows the watches.');
+  if (watches.length === 0) return empty('Nothing is watched', 'A ', code('kubernetes'), ' trigger adds a watch.');
+  const waitingBehind = (watch: WatchReport): number =>
+    functions.filter(({ name }) => watch.functions.includes(name)).reduce((sum, { waiting }) => sum + waiting, 0);
+  return paged(watches, (page) =>
+    table(page, ({ watch }) => watch, {
+      Watch: ({ watch }) => watch,
+      Health: ({ phase, error }) => group(badge(phase), ' ', muted(error)),
+      'Last heard': ({ lastContact }) => (lastContact === undefined ? 'never' : `${duration(now - lastContact)} ago`),
+      'Events waiting': (watch) => count(waitingBehind(watch)),
+      Functions: (watch) => watch.functions.join(', '),
+    }),
+  );
+}
+
+export function Overview(): Content {
+  const service = useApi<ServiceView>('service');
+  const graph = useApi<Graph>('graph');
+  const functions = useApi<FunctionView[]>('functions');
+  const all = functions.data ?? [];
+  const paused = new Set(all.filter((fn) => fn.paused).map(({ name }) => name));
+  const noFunctions = empty(
+    'This service has no functions',
+    'Add one under ',
+    code('functions'),
+    ' in serverless.yaml.',
+  );
+  return group(
+    heading(
+      'Overview',
+      paused.size < all.length && action({ label: 'Pause all', path: ['pause'], done: 'Paused every function.' }),
+      paused.size > 0 && action({ label: 'Resume all', path: ['resume'], done: 'Resumed every function.' }),
+    ),
+    service.data?.journal === 'failing' && problem('The journal cannot be written. The log says why.'),
+    panel(
+      'Triggers, functions and emitted events',
+      whenRead(graph, (data) => (data.nodes.length > 0 ? drawGraph(data, paused) : noFunctions)),
+    ),
+    panel(
+      'Watches',
+      whenRead(service, (data) => watchesTable(data, all)),
+    ),
+    panel('Functions', whenRead(functions, functionsTable)),
+  );
+}
