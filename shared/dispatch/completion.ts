@@ -16,7 +16,7 @@ export interface Attempt extends Applicant {
   /** Why the gate dropped the event, if it did. */
   dropped: string | undefined;
   /** The event's link, taken before a handler could change the event. */
-  cause?: string;
+  cause: string;
   startedAt: number;
   endedAt: number;
 }
@@ -51,7 +51,7 @@ function runRecord(attempt: Attempt): Settlement['run'] {
     dryRun: attempt.dryRun || undefined,
     replayed: mail.terms.replayed,
     ref: mail.event,
-    links: { cause: attempt.cause ?? attempt.event.id, effects: effectLinks(invocation) },
+    links: { cause: attempt.cause, effects: effectLinks(invocation) },
     detail: {
       result: outcome.type === 'done' ? outcome.result : undefined,
       writes,

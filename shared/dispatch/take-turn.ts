@@ -3,6 +3,7 @@ import type { Invocation } from '../function/invocation.ts';
 import type { Invoker } from '../function/invoke.ts';
 import { isPaused } from '../guards/pauses.ts';
 import type { Claim, Commit, Journal } from '../journal/journal.ts';
+import { causeLink } from '../journal/links.ts';
 import type { ServiceFunction } from '../service/service.ts';
 import type { Log } from '../telemetry/log.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
@@ -62,10 +63,15 @@ export async function takeTurn(
   // A shared journal takes a while to grant a claim, and another replica may have stored a pause meanwhile.
   if (claim.signal && (claim.signal.aborted || (await isPaused(parts.journal, fn.name)))) return untouched(claim);
   const applicant = await applicantOf(parts, fn, claim);
-  const passage = await parts.gate.check(applicant, signal);
+  const passage = await parts.gate.check(applicant, signal).catch((error: unknown): Passage => {
+    // A limit waits for the journal, and the claim may expire meanwhile.
+    if (!claim.signal?.aborted) throw error;
+    return { type: 'hold', commit: untouched(claim) };
+  });
   if (passage.type === 'hold') return passage.commit;
 
   const startedAt = Date.now();
+  const cause = causeLink(applicant.event);
   const runsHandler = passage.type === 'pass' && applicant.stage === 'handle';
   const noteEffects = runsHandler ? parts.gate.loops.begin(claim.address, applicant.event) : undefined;
   const invocation = passage.type === 'pass' ? await call(parts, applicant, signal) : turnedAway(passage);
@@ -74,7 +80,7 @@ export async function takeTurn(
 
   const verdict = judge(invocation.outcome, applicant.mail.terms, fn.retry);
   const dropped = passage.type === 'drop' ? passage.reason : undefined;
-  const attempt: Attempt = { ...applicant, invocation, verdict, dropped, startedAt, endedAt: Date.now() };
+  const attempt: Attempt = { ...applicant, invocation, verdict, dropped, cause, startedAt, endedAt: Date.now() };
   reportAttempt(attempt, parts.log, parts.metrics);
   return completion(attempt, parts.route, effects);
 }

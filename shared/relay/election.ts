@@ -45,8 +45,8 @@ export class Election {
   async run(relay: (office: Office) => Promise<void>): Promise<void> {
     const { intake, signal } = this.#parts;
     while (!signal.aborted) {
-      if (!intake.failing) await this.#lease.campaign(signal, (held) => this.#serve(held, relay));
-      if (!this.#lease.heldElsewhere) await pause(RETRY_MS, signal);
+      if (intake.failing) await pause(RETRY_MS, signal);
+      else await this.#lease.campaign(signal, (held) => this.#serve(held, relay));
     }
   }
 

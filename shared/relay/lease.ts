@@ -1,5 +1,5 @@
 import type { Cluster } from '../kube/cluster.ts';
-import { isKubeError } from '../kube/errors.ts';
+import { ignoring, isKubeError } from '../kube/errors.ts';
 import type { Kube } from '../kube/kube.ts';
 import type { ObjectOf } from '../kube/objects.ts';
 import type { Service } from '../service/service.ts';
@@ -31,7 +31,7 @@ export interface LeaseParts {
 
 /** The Lease that says which replica relays. */
 export class RelayLease {
-  /** Whether the last look showed another replica holding it. */
+  /** Whether the last try found another replica holding it, or quicker. */
   heldElsewhere = false;
   readonly #parts: LeaseParts;
   readonly #place: { namespace: string; name: string };
@@ -49,7 +49,7 @@ export class RelayLease {
 
   /**
    * Tries once to take the Lease. Then it runs `work`, whose signal aborts the moment the Lease is lost, and releases
-   * the Lease after it. Otherwise it waits until the next try is due.
+   * the Lease after it. Returns when the next try is due.
    */
   async campaign(signal: AbortSignal, work: (held: AbortSignal) => Promise<void>): Promise<void> {
     const held = (this.#held = new AbortController());
@@ -67,6 +67,8 @@ export class RelayLease {
       // If this fails, the Lease expires.
       await this.#release().catch(() => undefined);
     }
+    // The others get their chance first.
+    await pause(RETRY_MS, signal);
   }
 
   async #keepRenewing(held: AbortController): Promise<void> {
@@ -86,13 +88,15 @@ export class RelayLease {
     try {
       const kube = this.#kube(signal);
       const lease = await kube.get({ ...LEASE, ...this.#place });
-      this.heldElsewhere = lease !== undefined && !this.#isAvailable(lease);
-      const taken = !this.heldElsewhere && (await (lease ? this.#write(kube, lease) : this.#create(kube)));
-      if (taken) this.#deadline.renew(askedAt, RENEW_DEADLINE_MS);
+      const taken = lease ? this.#isAvailable(lease) && (await this.#write(kube, lease)) : await this.#create(kube);
+      this.heldElsewhere = !taken;
       problems.clear('lease', `the Lease ${namespace}/${name} can be used again`);
+      if (taken) this.#deadline.renew(askedAt, RENEW_DEADLINE_MS);
+      // A replica that has lost its watches learns this in no other way.
+      else problems.clear('cluster', 'the cluster answers again');
       return taken;
     } catch (error) {
-      if (signal.aborted || isKubeError(error, 'Conflict')) return false;
+      if (signal.aborted) return false;
       this.heldElsewhere = false;
       const message = `a replica relays only under the Lease ${namespace}/${name}: ${messageOf(error)}; retrying`;
       problems.report('lease', isKubeError(error) ? error.reason : 'Unreachable', { message });
@@ -117,8 +121,8 @@ export class RelayLease {
   }
 
   async #write(kube: Kube, lease: Lease): Promise<boolean> {
-    await kube.patch(lease, { spec: this.#specAfter(lease.spec) }, { ifUnchanged: true });
-    return true;
+    const written = kube.patch(lease, { spec: this.#specAfter(lease.spec) }, { ifUnchanged: true });
+    return (await written.catch(ignoring('Conflict'))) !== undefined;
   }
 
   async #create(kube: Kube): Promise<boolean> {

@@ -25,7 +25,7 @@ export class Deadline {
     this.cancel();
     this.#end = { wall: from.wall + ms, steady: from.steady + ms };
     running.add(this);
-    this.#timer = setTimeout(() => this.#pass(), this.#end.steady - performance.now()).unref();
+    this.#timer = setTimeout(() => this.#pass(), Math.max(0, this.#end.steady - performance.now())).unref();
   }
 
   cancel(): void {

@@ -8,10 +8,10 @@ import { summarize } from '../../shared/journal/records.ts';
 export type NewStore = () => Promise<() => Promise<Journal>>;
 
 const HOUR = 3_600_000;
-const RETENTION = { runs: 1000, ageMs: HOUR, duplicatesMs: HOUR, backlog: 1000 };
+export const RETENTION = { runs: 1000, ageMs: HOUR, duplicatesMs: HOUR, backlog: 1000 };
 const box = (key: string) => ({ function: 'f', key, mapped: false });
 
-const post = (id: string, key: string, wake = false): Commit => ({
+export const post = (id: string, key: string, wake = false): Commit => ({
   post: [{ event: cloudEvent({ type: 't', id }), deliveries: [{ to: box(key), terms: {}, once: id, wake }] }],
 });
 
@@ -30,18 +30,18 @@ export function sighted(object: ReturnType<typeof versionOf>, key = '/a') {
   };
 }
 
-const claimAll = (journal: Journal, allMail = false) => journal.claim('f', 100, () => allMail);
+export const claimAll = (journal: Journal, allMail = false) => journal.claim('f', 100, () => allMail);
 
-async function claimOne(journal: Journal, allMail = false) {
+export async function claimOne(journal: Journal, allMail = false) {
   const [claim, ...others] = await claimAll(journal, allMail);
   if (!claim || others.length > 0) throw new Error(`expected one claim, got ${others.length + Number(Boolean(claim))}`);
   return claim;
 }
 
-const idsOf = (journal: Journal, claims: Claim[]) =>
+export const idsOf = (journal: Journal, claims: Claim[]) =>
   Promise.all(claims.flatMap(({ mail }) => mail).map(async ({ event }) => (await journal.event(event)).id));
 
-async function finish(journal: Journal, claim: Claim, dead = false) {
+export async function finish(journal: Journal, claim: Claim, dead = false) {
   const { address, mail } = claim;
   const ref = mail[0].event;
   const event = summarize(await journal.event(ref));

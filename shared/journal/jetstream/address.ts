@@ -19,10 +19,20 @@ const DEFAULT_PORT = '4222';
 
 const urlsOf = (text: string): (URL | null)[] => text.split(',').map((part) => URL.parse(part.trim()));
 
+function isWellEscaped(text: string): boolean {
+  try {
+    decodeURIComponent(text);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
 function isServer(url: URL | null): url is URL {
   if (!url || !['nats:', 'tls:'].includes(url.protocol) || url.hostname === '') return false;
-  const wellEscaped = !/%(?![0-9a-f]{2})/i.test(url.username + url.password);
-  return wellEscaped && ['', '/'].includes(url.pathname) && url.search + url.hash === '';
+  return (
+    isWellEscaped(`${url.username}:${url.password}`) && ['', '/'].includes(url.pathname) && url.search + url.hash === ''
+  );
 }
 
 export function journalAddressProblem(text: string): string | undefined {

@@ -1,21 +1,31 @@
-import type { JsMsg } from '@nats-io/jetstream';
+import type { JsMsg, StoredMsg } from '@nats-io/jetstream';
 import { Bell } from '../../support/bell.ts';
 import { RefusedError } from '../../support/errors.ts';
+import { pause } from '../../support/waiting.ts';
 import { restoreCheckpoint } from './checkpoints.ts';
 import type { Message, Projection } from './projection.ts';
 import type { Stream } from './stream.ts';
 
 /** A consumer lives on one server and dies with it. It is replaced once it has owed a message for this long. */
-const STALL_MS = 2000;
+const STALL_MS = 1500;
+const POLL_MS = 20;
 const MOST_ON_THEIR_WAY = 100;
 const ABANDONED_MS = 30_000;
 
-const toMessage = ({ seq, info, data }: JsMsg): Message => ({ seq, time: Math.floor(info.timestampNanos / 1e6), data });
+const toMs = (nanos: number): number => Math.floor(nanos / 1e6);
+const fromConsumer = ({ seq, info, data }: JsMsg): Message => ({ seq, time: toMs(info.timestampNanos), data });
+
+/** The time is rounded just as a consumer's is, since every replica must see the same. */
+function fromStore({ seq, timestamp, data }: StoredMsg): Message {
+  const fraction = /\.(\d+)/.exec(timestamp)?.[1] ?? '';
+  const nanos = Number(`${Math.floor(Date.parse(timestamp) / 1000)}${fraction.padEnd(9, '0')}`);
+  return { seq, time: toMs(nanos), data };
+}
 
 /** Applies the stream to the projection, in order and with no gap. */
 export class Follower {
   /** When the projection last moved. */
-  movedAt = 0;
+  movedAt = performance.now();
   readonly #projection: Projection;
   readonly #onProgress: () => void;
   readonly #bell = new Bell();
@@ -36,10 +46,14 @@ export class Follower {
   async follow(stream: Stream, signal: AbortSignal): Promise<void> {
     await this.#bridgeGap(stream, signal);
     const start = { opt_start_seq: this.#position + 1, inactive_threshold: ABANDONED_MS };
-    const consumer = await stream.js.consumers.get(stream.name, start);
+    const made = new AbortController();
+    // Its failures are the consumer's too, and are reported there.
+    this.#poll(stream, made.signal).catch(() => undefined);
+    const consumer = await stream.js.consumers.get(stream.name, start).finally(() => made.abort());
     const arrived: Message[] = [];
     const callback = (message: JsMsg): void => {
-      if (arrived.push(toMessage(message)) === 1) setImmediate(this.#bell.ring);
+      if (message.subject !== stream.subject) return;
+      if (arrived.push(fromConsumer(message)) === 1) setImmediate(this.#bell.ring);
     };
     const consuming = await consumer.consume({ callback, max_messages: MOST_ON_THEIR_WAY });
     signal.addEventListener('abort', this.#bell.ring);
@@ -64,6 +78,18 @@ export class Follower {
     await restoreCheckpoint(stream, this.#projection, { position: first - 1, signal });
     if (this.#position !== first - 1) throw new RefusedError(`The checkpoint of ${stream.name} is not where it says.`);
     this.#moved();
+  }
+
+  /** Reads one message at a time while a consumer is being made, which takes seconds if a server has just died. */
+  async #poll(stream: Stream, signal: AbortSignal): Promise<void> {
+    for (;;) {
+      const stored = await stream.manager.streams.getMessage(stream.name, { seq: this.#position + 1 });
+      if (signal.aborted) return;
+      if (stored?.subject === stream.subject) {
+        this.#projection.apply([fromStore(stored)]);
+        this.#moved();
+      } else await pause(POLL_MS, signal);
+    }
   }
 
   async #applyArrivals(arrived: Message[], signal: AbortSignal): Promise<void> {

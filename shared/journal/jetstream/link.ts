@@ -65,11 +65,8 @@ export class Link {
       if (this.#lastError !== undefined) return `cannot reach ${where}: ${this.#lastError}`;
     }
     // A replica that is catching up is slow, but not stuck.
-    const since =
-      this.stream && this.#waitingSince && this.#lastError === undefined
-        ? Math.max(this.#waitingSince, this.#follower.movedAt)
-        : this.#waitingSince;
-    if (!lasted(since, PATIENCE_MS)) return undefined;
+    const catchingUp = this.#lastError === undefined && !lasted(this.#follower.movedAt, PATIENCE_MS);
+    if (catchingUp || !lasted(this.#waitingSince, PATIENCE_MS)) return undefined;
     return `cannot keep the journal in ${where}: ${this.#lastError ?? 'no answer'}`;
   }
 

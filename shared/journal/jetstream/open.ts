@@ -28,6 +28,9 @@ const CHECKPOINTS = {
   graceMs: 5000,
 };
 
+/** Pruning costs every replica, so it is left to the one that has done it within this time. */
+const PRUNER_MS = 150_000;
+
 async function keepCheckpointing(member: Member, options: JetStreamOptions, signal: AbortSignal): Promise<void> {
   const { projection, link } = member;
   const { bytes: least, graceMs } = options.checkpoints ?? CHECKPOINTS;
@@ -75,6 +78,9 @@ export function openJetStreamJournal(options: JetStreamOptions): Journal & { rep
     claim: (...inputs) => writes.claim(...inputs),
     nextDue: async (name) => writes.nextDue(name),
     async prune(retention, now) {
+      const { pruned, clock } = projection.progress;
+      const isAnothersJob = pruned && pruned.by !== member.link.id && clock - pruned.at < PRUNER_MS;
+      if (isAnothersJob || !member.canWrite) return;
       const runs = runsToKeep(projection.stores.db, retention.runs);
       await member.ask({ type: 'prune', retention: { ...retention, runs }, now });
     },

@@ -22,6 +22,7 @@ interface Progress {
   term: number;
   bytesSinceCheckpoint: number;
   digestKey?: string;
+  pruned?: { by: string; at: number };
 }
 
 /** About what the server stores beside each message. */
@@ -157,6 +158,7 @@ export class Projection {
       case 'prune':
         pruneAtOnce(this.#db, step.retention, step.now);
         roster.forgetTheLongGone(progress.clock);
+        progress.pruned = { by: replica, at: progress.clock };
         return DONE;
       case 'checkpoint':
         if (progress.bytesSinceCheckpoint < step.bytes) return REFUSED;

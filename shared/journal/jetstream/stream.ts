@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { checkServerIdentity, type PeerCertificate } from 'node:tls';
 import {
   jetstreamManager,
   JetStreamApiCodes,
@@ -16,8 +17,18 @@ import { encodeFrame, type Frame } from './frames.ts';
 /** Short, because a request that a dying server swallowed is only repeated after this. */
 const REQUEST_MS = 3000;
 const CLUSTER_COPIES = 3;
-/** Starts the stream's description. The rest tells it from an earlier stream of the same name. */
-const MARK = 'onkube journal ';
+const DESCRIPTION = 'onkube journal';
+
+/** The client checks a server that it dials by IP address against the name `localhost`, and not against the address. */
+function identityCheck(servers: string[]) {
+  const hosts = servers.map((server) => server.replace(/:\d+$/, '').replace(/^\[(.*)]$/, '$1'));
+  return {
+    checkServerIdentity(name: string, certificate: PeerCertificate): Error | undefined {
+      const errors = (name === 'localhost' ? hosts : [name]).map((host) => checkServerIdentity(host, certificate));
+      return errors.includes(undefined) ? undefined : errors[0];
+    },
+  };
+}
 
 export function connectTo({ servers, login, creds, nkey, tls }: NatsAddress, name: string): Promise<NatsConnection> {
   const authenticator = [
@@ -29,7 +40,7 @@ export function connectTo({ servers, login, creds, nkey, tls }: NatsAddress, nam
     servers,
     ...login,
     ...(authenticator.length > 0 && { authenticator }),
-    ...(tls && { tls }),
+    ...(tls && { tls: { ...tls, ...identityCheck(servers) } }),
     timeout: 10_000,
     maxReconnectAttempts: -1,
     reconnectTimeWait: 500,
@@ -45,25 +56,26 @@ export class Stream {
   readonly js: JetStreamClient;
   readonly manager: JetStreamManager;
   readonly #connection: NatsConnection;
-  readonly #subject: string;
-  #description: string | undefined;
+  readonly #prefix: string;
+  /** Ends in a random word, so that a replica of a deleted stream can neither write to its successor nor read it. */
+  subject = '';
 
   private constructor(connection: NatsConnection, manager: JetStreamManager, names: string[]) {
     this.#connection = connection;
     this.manager = manager;
     this.js = manager.jetstream();
     this.name = ['onkube', ...names].join('_');
-    this.#subject = ['onkube', ...names].join('.');
+    this.#prefix = ['onkube', ...names].join('.');
   }
 
   /** Makes the stream if there is none. */
   static async open(connection: NatsConnection, names: string[], copies: number | undefined): Promise<Stream> {
     const stream = new Stream(connection, await jetstreamManager(connection, { timeout: REQUEST_MS }), names);
     const { config } = (await stream.#find()) ?? (await stream.#create(copies));
-    if (!config.description?.startsWith(MARK)) {
+    if (config.description !== DESCRIPTION) {
       throw new RefusedError(`The NATS stream ${stream.name} is not an onkube journal. It was left as it is.`);
     }
-    stream.#description = config.description;
+    stream.subject = config.subjects[0] ?? '';
     return stream;
   }
 
@@ -75,14 +87,21 @@ export class Stream {
     const info = await this.#find();
     // A cluster that is starting can deny a stream that it has, so its absence proves nothing.
     if (!info) throw new Error(`the stream ${this.name} is not there; if it was deleted, restart every replica`);
-    if (info.config.description === this.#description) return info;
+    if (info.config.subjects.includes(this.subject)) return info;
     throw new RefusedError(`The NATS stream ${this.name} was replaced. Start again to use the new one.`);
   }
 
   /** Returns the frame's place in the stream. Publishing it again after a doubt does not store it again. */
   async publish(frame: Frame): Promise<number> {
     const msgID = `${frame.replica}.${frame.number}.${frame.part}`;
-    return (await this.js.publish(this.#subject, encodeFrame(frame), { msgID, timeout: REQUEST_MS })).seq;
+    try {
+      return (await this.js.publish(this.subject, encodeFrame(frame), { msgID, timeout: REQUEST_MS })).seq;
+    } catch (error) {
+      if (!(error instanceof Error && error.name === 'JetStreamNotEnabled')) throw error;
+      // The client calls it that whenever nobody listens on the subject.
+      await this.info();
+    }
+    throw new Error(`the stream ${this.name} has no leader`);
   }
 
   async #find(): Promise<StreamInfo | undefined> {
@@ -97,8 +116,8 @@ export class Stream {
   #create(copies: number | undefined): Promise<StreamInfo> {
     return this.manager.streams.add({
       name: this.name,
-      description: MARK + randomUUID(),
-      subjects: [this.#subject],
+      description: DESCRIPTION,
+      subjects: [`${this.#prefix}.${randomUUID()}`],
       storage: StorageType.File,
       num_replicas: copies ?? (this.#connection.info?.cluster ? CLUSTER_COPIES : 1),
       duplicate_window: nanos(30_000),
