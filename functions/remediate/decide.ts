@@ -24,6 +24,8 @@ async function decideOnNode(
   const node = asA(NODE, target);
   const operations = await context.operations.list('');
   const own = operations.find(({ metadata }) => metadata.labels?.[RUN_LABEL] === runOf(context));
+  // A run that died right after making its Operation has yet to vouch for it, which starting it again does.
+  if (own && own.status?.origin === undefined) return nodeOperation(node, settings);
   if (own) return skip('AlreadyDone', `Operation ${own.metadata.name} was started for this alert`);
   const recovery = nodeRecovery(node, settings);
   if (recovery) return recovery;
