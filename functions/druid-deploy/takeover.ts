@@ -17,7 +17,7 @@ const MOST_DIFFERENCES = 3;
 
 /** The files that the pods mount now. A ConfigMap that is gone says nothing about them. */
 function liveFiles({ observed }: Situation, { manifest }: WantedConfig): Files {
-  const live: ObjectOf<typeof CONFIG_MAP> | undefined = observed.owned.get(titleOf(manifest));
+  const live = observed.owned.get(titleOf(manifest)) as ObjectOf<typeof CONFIG_MAP> | undefined;
   return live?.data ?? manifest.data;
 }
 
@@ -51,7 +51,9 @@ function comparable({ spec }: Workload): unknown {
 async function differences(kube: Kube, member: Member, live: Workload): Promise<string[]> {
   const patch = [...settingsPatch(member), set('/spec/template', member.wanted.spec.template)];
   const { object } = await refusing(member.rendered.group.field, kube.patch(live, patch, { dryRun: true }));
-  const paths = createPatch(comparable(live), comparable(object)).map(({ path }) => `spec${path.replaceAll('/', '.')}`);
+  const paths = createPatch(comparable(live), comparable(object as Workload)).map(
+    ({ path }) => `spec${path.replaceAll('/', '.')}`,
+  );
   return [...new Set(paths)].slice(0, MOST_DIFFERENCES);
 }
 

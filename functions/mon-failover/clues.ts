@@ -52,7 +52,9 @@ function memberLeft(previous: ConfigMap, current: ConfigMap): MemberLeft | undef
 /** What a change suggests. Only fresh reads can confirm it. */
 export function clueIn({ type, data: { object, previous } }: Change): Clue | undefined {
   const { name } = object.metadata;
-  if (name === 'rook-ceph-mon-endpoints') return previous && memberLeft(previous, object);
+  if (name === 'rook-ceph-mon-endpoints') {
+    return object.kind === 'ConfigMap' && previous?.kind === 'ConfigMap' ? memberLeft(previous, object) : undefined;
+  }
   const newMonitor = /^rook-ceph-mon-([a-z]+)-canary$/.exec(name)?.[1];
   return type === EventType.deleted && newMonitor !== undefined ? { type: 'canary-gone', newMonitor } : undefined;
 }

@@ -42,12 +42,15 @@ export interface Kind {
   schema?: ZodType;
 }
 
+/** Keeps the names as literals, so that an object stands for its kind, and a union of objects narrows by `kind`. */
+type Stored<K extends Kind> = KubeObject & { apiVersion: K['apiVersion']; kind: K['kind'] };
+
 /** The type of the objects of a kind. */
 export type ObjectOf<K extends Kind> = K extends { schema: ZodType<infer Fields> }
-  ? KubeObject & Fields
+  ? Stored<K> & Fields
   : `${K['apiVersion']}/${K['kind']}` extends infer Name extends keyof BuiltInKinds
-    ? KubeObject & Omit<Wire<BuiltInKinds[Name]>, keyof KubeObject>
-    : AnyObject;
+    ? Stored<K> & Omit<Wire<BuiltInKinds[Name]>, keyof KubeObject>
+    : Stored<K> & AnyObject;
 
 export interface ObjectName {
   /** Absent for a cluster-wide kind. */

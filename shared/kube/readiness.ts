@@ -17,7 +17,9 @@ interface StatusCondition {
   observedGeneration?: number;
 }
 
-type Typed<ApiVersion extends string, Name extends string> = ObjectOf<{ apiVersion: ApiVersion; kind: Name }>;
+/** Any object will do for one, since every other field is optional. */
+type Typed<ApiVersion extends string, Name extends string> = KubeObject &
+  Omit<ObjectOf<{ apiVersion: ApiVersion; kind: Name }>, keyof KubeObject>;
 
 const ready = (reason: string): Readiness => ({ ready: true, reason });
 const waiting = (reason: string): Readiness => ({ ready: false, reason });

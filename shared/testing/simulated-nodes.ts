@@ -39,12 +39,12 @@ const LEASE_INTERVAL_MS = 10_000;
 async function followPods(cluster: Cluster, pods: Map<string, Pod>, changed: () => void, signal: AbortSignal) {
   const pages = await Array.fromAsync(cluster.listPages(POD, signal));
   pods.clear();
-  for (const pod of pages.flatMap((page) => page.items)) pods.set(pod.metadata.uid, pod);
+  for (const pod of pages.flatMap((page) => page.items)) pods.set(pod.metadata.uid, pod as Pod);
   const resourceVersion = pages[0]?.resourceVersion ?? '';
   for await (const batch of cluster.watch(POD, { resourceVersion, idleTimeoutMs: 120_000, signal })) {
     for (const event of batch) {
       if (event.type === 'DELETED') pods.delete(event.object.metadata.uid);
-      else if (event.type !== 'BOOKMARK') pods.set(event.object.metadata.uid, event.object);
+      else if (event.type !== 'BOOKMARK') pods.set(event.object.metadata.uid, event.object as Pod);
     }
     changed();
   }

@@ -30,7 +30,7 @@ function claimPatch(live: Claim, wanted: Manifest & Pick<Claim, 'spec'>): Operat
 function bodyPatch(live: KubeObject, wanted: Manifest): Operation[] {
   if (wanted.kind === CONFIG_MAP.kind) return [set('/data', wanted.data)];
   if (wanted.kind === SERVICE.kind) return servicePatch(live as Service, wanted as Service);
-  if (wanted.kind === CLAIM.kind) return claimPatch(live, wanted);
+  if (wanted.kind === CLAIM.kind) return claimPatch(live as Claim, wanted);
   return [set('/spec', wanted.spec)];
 }
 

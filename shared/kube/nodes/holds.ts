@@ -117,7 +117,7 @@ async function change(
   [hold, holder]: [Hold, Holder],
 ): Promise<Held> {
   const written = await kube.edit({ ...NODE, name }, (node) => plan(node, hold, holder));
-  return written ? stateOf(written.object, hold, holder) : { state: 'no-node' };
+  return written ? stateOf(written.object as Node, hold, holder) : { state: 'no-node' };
 }
 
 export const cordon = (kube: Kube, node: string, holder: Holder): Promise<Held> =>
