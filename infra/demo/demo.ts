@@ -1,6 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { messageOf } from '../../shared/support/errors.ts';
+import { forShell } from '../../shared/support/text.ts';
 import { findProgram } from '../../shared/testing/control-plane/binaries.ts';
 import { simulateNodes, startControlPlane, type ControlPlane } from '../testing.ts';
 import type { NamedStory } from './find-stories.ts';
@@ -15,7 +16,6 @@ export interface Demo {
 }
 
 const inWords = (items: string[]) => new Intl.ListFormat('en-GB').format(items);
-const forShell = (text: string) => (/^[\w./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
 
 function showEndOfLog({ logFile }: WatchedStage): void {
   if (!existsSync(logFile)) return;

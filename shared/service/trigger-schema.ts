@@ -112,7 +112,7 @@ const schedule = z.union([
 ]);
 
 /** `- step:` with nothing after it means the same as `- step: {}`. */
-const bare = z.preprocess((value) => value ?? {}, z.strictObject(filters));
+const bare = z.preprocess((value) => value ?? {}, z.strictObject(filters).meta({ type: ['object', 'null'] }));
 
 const kinds = {
   kubernetes: kubernetes.optional().describe('A change to an object in the cluster.'),

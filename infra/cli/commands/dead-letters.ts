@@ -62,5 +62,5 @@ export function register(program: Command): void {
       printAs(options, letter, formatLetter);
     });
   addAction(parent, 'replay', 'Replayed', 'Deliver them again, after the events that now wait for the same key');
-  addAction(parent, 'drop', 'Dropped', 'Forget them');
+  addAction(parent, 'drop', 'Dropped', 'Forget dead letters, whose events are then never delivered');
 }

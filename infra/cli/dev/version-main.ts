@@ -2,8 +2,9 @@
 import { registerHooks } from 'node:module';
 import { join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { messageOf } from '../../../shared/support/errors.ts';
-import type { Log } from '../../../shared/telemetry/log.ts';
+import { inspect } from 'node:util';
+import { messageOf, RefusedError, UsageError } from '../../../shared/support/errors.ts';
+import { logTo, type Log } from '../../../shared/telemetry/log.ts';
 import { createLogger } from '../../../shared/telemetry/logger.ts';
 import { isWithin } from '../../image/files.ts';
 import { run, type RunOptions } from '../commands/run.ts';
@@ -31,10 +32,9 @@ function reportImports(): void {
 
 /** `run` logs a run that had nothing to do at the debug level. Here every run gets its line. */
 function linePerRun(log: Log): Log {
-  return {
-    ...log,
-    debug: (message, fields) => log[message === 'done' && fields?.event ? 'info' : 'debug'](message, fields),
-  };
+  return logTo(({ level, message, fields }) => {
+    log[level === 'debug' && message === 'done' && fields?.event ? 'info' : level](message, fields);
+  });
 }
 
 async function load(options: RunOptions): Promise<void> {
@@ -54,7 +54,8 @@ async function start(options: RunOptions, directory: string): Promise<void> {
   try {
     await run(options, { log, directory });
   } catch (error) {
-    for (const line of messageOf(error).split('\n')) log.error(line);
+    const expected = error instanceof UsageError || error instanceof RefusedError;
+    for (const line of (expected ? error.message : inspect(error)).split('\n')) log.error(line);
     process.exitCode = 1;
   }
   process.stdout.write('', () => process.exit());

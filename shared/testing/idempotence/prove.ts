@@ -1,4 +1,3 @@
-import { AssertionError } from 'node:assert';
 import type { FunctionDefinition } from '../../function/define.ts';
 import type { Write } from '../../kube/kube.ts';
 import { describeObject } from '../../kube/references.ts';
@@ -85,7 +84,7 @@ function failIfAny(results: Map<string, string[]>): void {
   const failed = [...results].filter(([, faults]) => faults.length > 0);
   if (failed.length === 0) return;
   const parts = failed.map(([title, faults]) => [`${title}:`, ...faults].join('\n  '));
-  throw new AssertionError({ message: ['The function is not idempotent.', ...parts].join('\n\n') });
+  throw new Error(['The function is not idempotent.', ...parts].join('\n\n'));
 }
 
 async function playBaseline(trial: OpenTrial, scenario: Scenario): Promise<Baseline> {

@@ -11,8 +11,8 @@ export type Fields = Map<string, string>;
 /** By what they belong to: an object, `observed` or `emitted`. An object that does not exist has no entry. */
 export type State = Map<string, Fields>;
 
-/** How `kube.edit` remembers what it has done once. Its order says nothing about the object. */
-const BOOKKEEPING = ['metadata', 'annotations', 'onkube.dev/recent-edits'];
+/** onkube's notes on which events led to a write. They say nothing about the object. */
+const BOOKKEEPING = ['onkube.dev/recent-edits', 'onkube.dev/hops'].map((name) => ['metadata', 'annotations', name]);
 
 const UID = /\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b/g;
 const TIME = /\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)/g;
@@ -23,7 +23,7 @@ const startsWith = (path: FieldPath, start: FieldPath): boolean => start.every((
 export function fieldsIn(value: unknown, ignored: FieldPath[] = []): Fields {
   const fields: Fields = new Map();
   const visit = (part: unknown, path: FieldPath): void => {
-    if (part === undefined || [BOOKKEEPING, ...ignored].some((start) => startsWith(path, start))) return;
+    if (part === undefined || [...BOOKKEEPING, ...ignored].some((start) => startsWith(path, start))) return;
     const children = typeof part === 'object' && part !== null ? Object.entries(part) : [];
     if (children.length === 0) fields.set(formatFieldPath(path), JSON.stringify(part));
     for (const [key, child] of children) visit(child, [...path, Array.isArray(part) ? Number(key) : key]);

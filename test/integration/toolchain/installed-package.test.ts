@@ -1,12 +1,14 @@
 // Installs from the npm registry, or from npm's cache of it.
 import { spawn } from 'node:child_process';
-import { cpSync, existsSync, readdirSync, symlinkSync } from 'node:fs';
-import { join } from 'node:path';
+import { cpSync, existsSync, readdirSync, readFileSync } from 'node:fs';
+import { basename, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { eventually } from 'onkube/testing';
 import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import manifest from '../../../package.json' with { type: 'json' };
 import { childEnv, PROJECT_ROOT, runProgram, tempFolder, useControlPlane } from '../../support/index.ts';
+import { copyOfProject, OUTSIDE_ENV as env, packedArchive, succeed } from '../../support/packed-archive.ts';
+import { followTutorial } from './tutorial.ts';
 
 const INSTALL_TIMEOUT_MS = 900_000;
 
@@ -39,6 +41,7 @@ import { startControlPlane } from 'onkube/testing';
 await startControlPlane({ scheduler: 'yes' });
 defineFunction({ handle: async (_, { kube }) => (await kube.get({ apiVersion: 'v1', kind: 'Pod', name: 'a' }))?.spek });
 `,
+  'typed.ts': readFileSync(join(PROJECT_ROOT, 'test/fixtures/types/handlers.ts')),
   'tsconfig.json': JSON.stringify({
     compilerOptions: {
       module: 'nodenext',
@@ -51,32 +54,6 @@ defineFunction({ handle: async (_, { kube }) => (await kube.get({ apiVersion: 'v
   }),
 };
 
-/** Without what `npm test` tells its scripts about this checkout. */
-const env = { NODE_COMPILE_CACHE: undefined, npm_config_local_prefix: undefined };
-
-async function succeed(cwd, program, ...args) {
-  const { status, stdout, stderr } = await runProgram(program, args, { cwd, env });
-  expect(status, `${program} ${args.join(' ')}\n${stdout}${stderr}`).toBe(0);
-  return stdout;
-}
-
-/** The project's files as they are now, committed or not. */
-function copyOfProject() {
-  const copy = tempFolder();
-  const names = ['bin', 'shared', 'functions', 'infra', 'LICENSE', '.npmrc', '.gitignore'];
-  for (const name of [...names, ...readdirSync(PROJECT_ROOT).filter((file) => file.endsWith('.json'))]) {
-    cpSync(join(PROJECT_ROOT, name), join(copy, name), { recursive: true });
-  }
-  return copy;
-}
-
-async function packedArchive() {
-  const copy = copyOfProject();
-  symlinkSync(join(PROJECT_ROOT, 'node_modules'), join(copy, 'node_modules'));
-  await succeed(copy, 'npm', 'pack');
-  return join(copy, `onkube-${manifest.version}.tgz`);
-}
-
 async function gitUrl() {
   const copy = copyOfProject();
   await succeed(copy, 'git', 'init');
@@ -87,9 +64,11 @@ async function gitUrl() {
 }
 
 const controlPlane = useControlPlane();
+let packing: Promise<string> | undefined;
+const packedOnce = () => (packing ??= packedArchive());
 
 describe.each([
-  ['npm pack', packedArchive],
+  ['npm pack', packedOnce],
   ['a git URL', gitUrl],
 ])('the package, installed from %s', (_name, source) => {
   let project, command;
@@ -150,6 +129,16 @@ describe.each([
       files.filter((file) => /^dist\/infra\/(demo|toolchain)|^(?!node_modules).*(?<!\.d)\.ts$/.test(file)),
     ).toEqual([]);
   });
+});
+
+it('takes a reader through the tutorial, word for word', { timeout: 2 * INSTALL_TIMEOUT_MS }, async () => {
+  const [folder, archive] = [tempFolder(), await packedOnce()];
+  cpSync(archive, join(folder, basename(archive)));
+  await followTutorial(readFileSync(join(PROJECT_ROOT, 'docs/tutorial.md'), 'utf8'), folder);
+
+  const { dependencies } = JSON.parse(readFileSync(join(folder, 'shop/package.json'), 'utf8'));
+  expect(dependencies.onkube).toBe(`file:vendor/${basename(archive)}`);
+  expect(existsSync(join(folder, 'shop/.onkube/kubeconfig'))).toBe(false);
 });
 
 it('says so when Node is too old', async () => {

@@ -1,0 +1,78 @@
+// Does what the tutorial's code blocks say. A `sh` block is run, and a `text` block must have been printed since.
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { appendFileSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { eventually } from 'onkube/testing';
+import { expect, onTestFinished } from 'vitest';
+import { freePort } from '../../../shared/testing/control-plane/ports.ts';
+import { findProgram } from '../../../shared/testing/control-plane/binaries.ts';
+import { childEnv, runProgram, tempFolder } from '../../support/index.ts';
+import { OUTSIDE_ENV } from '../../support/packed-archive.ts';
+
+const ENV = {
+  ...OUTSIDE_ENV,
+  PATH: `${process.env.PATH}:${dirname(findProgram('kubectl'))}`,
+  npm_config_prefer_offline: 'true',
+  npm_config_audit: 'false',
+  npm_config_fund: 'false',
+};
+
+/** Each line of the sample, in order, where `…` stands for anything. */
+function patternOf(sample: string) {
+  const lines = sample.trimEnd().split('\n');
+  return new RegExp(lines.map((line) => line.split(/ ?… ?/).map(RegExp.escape).join('.*')).join('[^]*?'));
+}
+
+/** A shell whose folder and variables last from one block to the next. */
+function terminal(start: string) {
+  const saved = tempFolder({ variables: '', folder: start });
+  const folder = () => readFileSync(join(saved, 'folder'), 'utf8').trim();
+  async function run(commands: string) {
+    const script = `. "$0/variables"; set -e\n${commands}export -p > "$0/variables"; pwd > "$0/folder"`;
+    const env = { ...ENV, KUBECACHEDIR: join(saved, 'cache') };
+    const { status, stdout, stderr } = await runProgram('sh', ['-c', script, saved], { cwd: folder(), env });
+    expect(status, `${commands}${stdout}${stderr}`).toBe(0);
+    return stdout;
+  }
+  return { folder, run };
+}
+
+/** The one change to the tutorial's words is a free port, since 8080 may be taken. */
+async function leaveRunning(command: string, cwd: string, print: (text: string) => void) {
+  const port = await freePort();
+  const child = spawn('sh', ['-c', `${command.trim()} --port ${port}`], { cwd, env: childEnv(ENV), detached: true });
+  for (const stream of [child.stdout, child.stderr]) stream.setEncoding('utf8').on('data', print);
+  let running = true;
+  const closed = once(child, 'close').then(() => (running = false));
+  const signal = (name: string) => (running && process.kill(-child.pid!, name), closed);
+  onTestFinished(async () => void (await signal('SIGKILL')));
+  return { port, pressCtrlC: () => signal('SIGINT') };
+}
+
+export async function followTutorial(markdown: string, emptyFolder: string) {
+  const shell = terminal(emptyFolder);
+  let printed = '';
+  let dev: Awaited<ReturnType<typeof leaveRunning>> | undefined;
+
+  for (const [, prose, language, code] of markdown.matchAll(/([^]*?)^```(\w+)\n([^]*?)^```$/gm)) {
+    if (language === 'text') {
+      await eventually(() => expect(printed).toMatch(patternOf(code)), { timeoutMs: 300_000 });
+      continue;
+    }
+    printed = '';
+    if (prose.includes('Leave it running')) {
+      dev = await leaveRunning(code, shell.folder(), (text) => (printed += text));
+    } else if (language === 'sh') {
+      const output = await shell.run(code);
+      printed += output;
+    } else {
+      const [, verb, name] = /(Save this as|Add this to the end of)\s`(.+?)`/.exec(prose)!;
+      const file = join(shell.folder(), name);
+      mkdirSync(dirname(file), { recursive: true });
+      (verb === 'Save this as' ? writeFileSync : appendFileSync)(file, code);
+    }
+  }
+  expect((await fetch(`http://127.0.0.1:${dev!.port}/console`)).status).toBe(200);
+  await dev!.pressCtrlC();
+}
