@@ -1,4 +1,5 @@
 // The service as a graph: what sets each function off, what it calls, and what it has been seen to emit.
+import { setImmediate } from 'node:timers/promises';
 import type { Journal } from '../journal/journal.ts';
 import type { EventSummary } from '../journal/records.ts';
 import { composedPlanOf, isStep } from '../operations/admission.ts';
@@ -92,6 +93,8 @@ export function emissionsIn(journal: Journal, functions: ServiceFunction[]): () 
     const latest = Number(runs[0]?.id ?? newest ?? 0);
     for (const name of newest === undefined ? names : []) {
       runs.push(...(await journal.runs({ function: name, limit: RUNS_READ_FOR_EACH })));
+      // For a function that seldom runs, that has read the whole history. Dispatch gets its turn.
+      await setImmediate();
     }
     for (const run of runs) for (const event of (await journal.run(run.id))?.emitted ?? []) learn(run.function, event);
     newest = latest;

@@ -2,6 +2,7 @@
 import { cloudEvent, resourceEvent } from 'onkube/testing';
 import { expect, it } from 'vitest';
 import type { Claim, Commit, Journal } from '../../shared/journal/journal.ts';
+import type { RunLinks } from '../../shared/journal/links.ts';
 import { summarize } from '../../shared/journal/records.ts';
 
 /** Makes a new, empty store, and returns a way to open it. The caller closes what is opened when the test ends. */
@@ -41,7 +42,7 @@ export async function claimOne(journal: Journal, allMail = false) {
 export const idsOf = (journal: Journal, claims: Claim[]) =>
   Promise.all(claims.flatMap(({ mail }) => mail).map(async ({ event }) => (await journal.event(event)).id));
 
-export async function finish(journal: Journal, claim: Claim, dead = false) {
+export async function finish(journal: Journal, claim: Claim, dead = false, links?: RunLinks) {
   const { address, mail } = claim;
   const ref = mail[0].event;
   const event = summarize(await journal.event(ref));
@@ -55,6 +56,7 @@ export async function finish(journal: Journal, claim: Claim, dead = false) {
     startedAt: Date.now(),
     durationMs: 0,
     detail,
+    links,
   } as const;
   const deadLetter = dead ? { address, event, ref, error: 'no', attempts: 1, failedAt: Date.now() } : undefined;
   await journal.append({ settle: { claim, remove: mail.map(({ seq }) => seq), run, deadLetter } });
@@ -171,6 +173,28 @@ export function storageContract(newStore: NewStore): void {
     await journal.append({ state: [expiring('old', -1), expiring('new', HOUR)] });
     await journal.prune(RETENTION, Date.now());
     expect(Object.fromEntries(await journal.listState('s'))).toEqual({ count: 20, new: 1 });
+  });
+
+  it('finds runs by their cause and their effects, and pages dead letters', async () => {
+    const journal = await (await newStore())();
+    const links = {
+      a: { cause: 'outside', effects: ['u@1', 'e'] },
+      b: { cause: 'u@1', effects: [] },
+      c: { cause: 'e', effects: ['u@2'] },
+    };
+    for (const [id, ofRun] of Object.entries(links)) {
+      await journal.append(post(id, id));
+      await finish(journal, await claimOne(journal), true, ofRun);
+    }
+    const runs = async (query: object) => (await journal.runs({ limit: 10, ...query })).map(({ event }) => event.id);
+    expect(await runs({ causedBy: links.a.effects })).toEqual(['c', 'b']);
+    expect(await runs({ causedBy: [] })).toEqual([]);
+    expect(await runs({ causing: 'u@1' })).toEqual(['a']);
+    await journal.prune({ ...RETENTION, runs: 1 }, Date.now());
+    expect(await runs({ causedBy: links.a.effects, causing: 'u@2' })).toEqual(['c']);
+
+    const [first] = await journal.deadLetters();
+    expect(await journal.deadLetters('f', { after: first?.id, limit: 1 })).toMatchObject([{ event: { id: 'b' } }]);
   });
 
   it('prunes runs by count and age, but never mail or a dead letter', async () => {

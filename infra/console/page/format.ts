@@ -23,5 +23,14 @@ export const shortType = (type: string): string => type.replace(/^dev\.onkube\.(
 
 export const objectOf = ({ event, key }: { event: EventSummary; key: string }): string => event.subject ?? key;
 
+/** As `deployment shop/web`: a search finds either part. */
+export function shortObjectOf(run: { event: EventSummary; key: string }): string {
+  return isResourceType(run.event.type)
+    ? objectOf(run)
+        .replace(/^([^./]+)[^/]*/, '$1')
+        .replace('/', ' ')
+    : objectOf(run);
+}
+
 export const clipped = (text: string, most: number): string =>
   text.length > most ? `${text.slice(0, most - 1)}…` : text;

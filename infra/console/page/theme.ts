@@ -3,6 +3,7 @@ import { useLayoutEffect, useState } from 'preact/hooks';
 import type { Content } from './parts.ts';
 
 const THEME_KEY = 'onkube-theme';
+const systemIsDark = matchMedia('(prefers-color-scheme: dark)');
 
 /** The system's theme applies until the reader chooses one. */
 export function ThemeSwitch(): Content {
@@ -10,7 +11,13 @@ export function ThemeSwitch(): Content {
   useLayoutEffect(() => {
     if (chosen) document.documentElement.dataset.theme = chosen;
   }, [chosen]);
-  const isDark = chosen ? chosen === 'dark' : matchMedia('(prefers-color-scheme: dark)').matches;
+  const [darkByDefault, setDarkByDefault] = useState(systemIsDark.matches);
+  useLayoutEffect(() => {
+    const follow = (): void => setDarkByDefault(systemIsDark.matches);
+    systemIsDark.addEventListener('change', follow);
+    return () => systemIsDark.removeEventListener('change', follow);
+  }, []);
+  const isDark = chosen ? chosen === 'dark' : darkByDefault;
   const onClick = (): void => {
     const other = isDark ? 'light' : 'dark';
     localStorage.setItem(THEME_KEY, other);

@@ -5,11 +5,11 @@ import { layOut, type PlacedNode } from '../graph-layout.ts';
 import type { Content } from '../parts.ts';
 import { linkTo } from '../place.ts';
 
-const BOX = { width: 186, height: 42 };
-const STEP = { x: 234, y: 54 };
+const BOX = { width: 196, height: 42 };
+const STEP = { x: 240, y: 54 };
 /** Leaves room for an edge that turns back. */
 const MARGIN = 16;
-const LONGEST_LABEL = 25;
+const LONGEST_LABEL = 24;
 
 const CAPTIONS: Record<GraphNode['type'], string> = {
   function: 'function',

@@ -4,23 +4,33 @@ import type { RunInFull, RunView } from '../../../../shared/runtime/caretaker.ts
 import type { Causes } from '../../../../shared/runtime/causes.ts';
 import type { LogLine } from '../../../../shared/telemetry/log.ts';
 import { pathOf, useApi, type Reading } from '../api.ts';
-import { duration, isResourceType, objectOf, shortType } from '../format.ts';
+import { duration, isResourceType, objectOf, shortObjectOf, shortType } from '../format.ts';
 import { badge, brief, code, diffBlock, facts, group, heading, jsonBlock, link, muted, note } from '../parts.ts';
 import { paged, panel, time, toneOf, whenRead, type Content } from '../parts.ts';
 import { linkTo } from '../place.ts';
 
 const DEEPEST_INDENT = 12;
 
+/** A long chain scrolls, and opens at the run in hand. */
+function reveal(item: HTMLElement | null): void {
+  queueMicrotask(() => item?.parentElement?.scrollTo(0, item.offsetTop - 3 * item.offsetHeight));
+}
+
 function chainLink(run: RunView, depth: number, isCurrent = false): Content {
   const { type } = run.event;
   const name = `${run.function} #${run.id}`;
   return h(
     'li',
-    { key: run.id, 'aria-current': isCurrent, style: { marginLeft: `${Math.min(depth, DEEPEST_INDENT) * 22}px` } },
+    {
+      key: run.id,
+      ref: isCurrent ? reveal : undefined,
+      'aria-current': isCurrent,
+      style: { marginLeft: `${Math.min(depth, DEEPEST_INDENT) * 22}px` },
+    },
     depth > 0 && muted(`↳ ${isResourceType(type) ? 'by a write' : 'by an event'}`),
     isCurrent ? h('strong', null, name) : link(linkTo(['runs', run.id]), name),
     badge(run.outcome),
-    muted(brief(shortType(type)), ' · ', brief(objectOf(run))),
+    muted(brief(shortType(type)), ' · ', brief(shortObjectOf(run))),
   );
 }
 

@@ -3,7 +3,7 @@ import { useEffect, useState } from 'preact/hooks';
 import { RUN_OUTCOMES } from '../../../../shared/journal/records.ts';
 import type { FunctionView, RunView } from '../../../../shared/runtime/caretaker.ts';
 import { pathOf, useApi, type Query } from '../api.ts';
-import { duration, objectOf, shortType } from '../format.ts';
+import { duration, shortObjectOf, shortType } from '../format.ts';
 import {
   badge,
   brief,
@@ -44,7 +44,8 @@ function Filters({ filters, children }: { filters: Place['query']; children?: Co
   const search = (change: Query): void => location.replace(linkTo(['runs'], { ...filters, before: '', ...change }));
   useEffect(() => {
     if (typed === undefined) return undefined;
-    if (typed === (filters.object ?? '')) setTyped(undefined);
+    // Once the address has caught up it rules again, unless another key has come meanwhile.
+    if (typed === (filters.object ?? '')) setTyped((latest) => (latest === typed ? undefined : latest));
     const timer = setTimeout(() => search({ object: typed }), TYPING_MS);
     return () => clearTimeout(timer);
   }, [typed, filters]);
@@ -69,7 +70,7 @@ function runsTable(runs: RunView[]): Content {
     Run: ({ id }) => link(linkTo(['runs', id]), `#${id}`),
     Started: ({ startedAt }) => time(startedAt),
     Function: (run) => run.function,
-    Object: (run) => brief(objectOf(run)),
+    Object: (run) => brief(shortObjectOf(run)),
     Event: ({ event }) => muted(brief(shortType(event.type))),
     Outcome: ({ outcome, dryRun }) => group(badge(outcome), ' ', dryRun && badge('dry run')),
     Took: ({ durationMs }) => h('span', { class: 'unbroken' }, duration(durationMs)),
