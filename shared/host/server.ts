@@ -64,7 +64,7 @@ function addEvents(app: Express, { onEvent }: HostOptions): void {
 /** Express marks its own refusals, such as a path with a broken escape, with a status. */
 function answerToError(error: unknown): Answer | undefined {
   const status = isRecord(error) ? error.status : undefined;
-  const refused = error instanceof BadMessageError || error instanceof URIError;
+  const refused = error instanceof BadMessageError || error instanceof URIError || (isRecord(error) && error.expose);
   return refused && typeof status === 'number' ? { type: 'refused', status, message: messageOf(error) } : undefined;
 }
 

@@ -77,7 +77,7 @@ export interface Refusal {
 
 /** The error for an answer that is not a success. A body that is no Status came from a proxy, and is not repeated. */
 export function failureOf(doing: string, refusal: Refusal): KubeError {
-  const { code, body, retryAfter, grantsIn, mask = (text) => text } = refusal;
+  const { code, body, retryAfter, grantsIn, mask = (text: string) => text } = refusal;
   const status = statusSchema.safeParse(body).data ?? statusSchema.parse({ kind: 'Status' });
   const { causes = [], retryAfterSeconds } = status.details;
   const httpStatus = code ?? status.code ?? 500;

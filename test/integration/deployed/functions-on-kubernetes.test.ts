@@ -76,7 +76,7 @@ describe("a function's token", () => {
     const tokens = async () =>
       (await controlPlane.audit.requests()).filter((one) => one.subresource === 'token' && one.namespace === namespace)
         .length;
-    return { manifest, read, tokens, allowed: () => eventually(async () => void (await read())) };
+    return { manifest, read, tokens, allowed: () => eventually(async () => (await read()) === undefined) };
   }
 
   it('is asked for once, and again before it expires', async () => {
