@@ -52,9 +52,8 @@ export function tryOut(folder: string, stage: string | undefined): void {
   const options = { cwd: folder, env, encoding: 'utf8', timeout: TRIAL_MS } as const;
   const { status, stderr, error } = spawnSync(process.execPath, args, options);
   const lines = error ? [error.message] : stderr.split('\n');
-  const isOnlyUnset =
-    status === 2 && lines.every((line) => !line.startsWith(SERVICE_FILE) || UNSET_VARIABLE.test(line));
-  if (status === 0 || isOnlyUnset) return;
+  const findings = lines.filter((line) => line.startsWith(`${SERVICE_FILE}:`));
+  if (status === 0 || (findings.length > 0 && findings.every((line) => UNSET_VARIABLE.test(line)))) return;
   const faults = lines.filter((line) => line !== '' && !UNSET_VARIABLE.test(line));
   const hint = 'If a handler reads a file beside its source, add that file with --include.';
   throw new RefusedError(['the service does not load once it is bundled:', ...faults, hint].join('\n'));

@@ -121,6 +121,16 @@ describe('a built service, moved away from its sources', () => {
     expect(await call(url, binaryEvent({}))).toMatchObject({ status: 200, body: expect.stringContaining(answer) });
   });
 
+  it('runs as a whole service, with its journal', async () => {
+    const namespace = await controlPlane.createNamespace();
+    const args = ['run', '--config', join(built, 'serverless.yaml'), '--state', tempFolder(), '--port', '0'];
+    const env = { ...RUN_ENV, KUBECONFIG: controlPlane.kubeconfig };
+    const { url } = await spawnServer([join(built, 'bin/onkube'), ...args, '--only', 'stamp'], env);
+    expect((await call(url, binaryEvent(namespace))).status).toBe(202);
+    const stamp = { apiVersion: 'v1', kind: 'ConfigMap', namespace, name: 'stamp' };
+    await expect.poll(() => controlPlane.kube.get(stamp)).toBeDefined();
+  });
+
   it('writes to a cluster, with a credential from a plugin', async () => {
     const namespace = await controlPlane.createNamespace();
     const config = JSON.parse(await controlPlane.kubectl(['config', 'view', '--flatten', '-o', 'json']));
