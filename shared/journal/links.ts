@@ -14,7 +14,7 @@ const DELETION = 'deleted';
 
 export function causeLink(event: Envelope): string {
   if (!isResourceEvent(event)) return event.id;
-  const { uid = '', resourceVersion = '' } = event.data.object.metadata;
+  const { uid, resourceVersion } = event.data.object.metadata;
   if (event.type === EventType.deleted || event.type === EventType.deleting) return `${uid}@${DELETION}`;
   // A start or a resync announces an old version again, which is not the doing of whoever wrote it.
   return event.type === EventType.existing ? event.id : `${uid}@${resourceVersion}`;

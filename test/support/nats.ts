@@ -70,7 +70,9 @@ export function startNats({ count = 1, config = '' } = {}) {
       const cluster = `cluster { name: test, listen: "127.0.0.1:${routePorts[index]}", routes: [${routes}] }`;
       return natsServer(`nats-${index}`, port, `max_connections: 100\n${config}\n${count > 1 ? cluster : ''}\n`);
     });
-    const stop = async () => void (await Promise.all(servers.map((server) => server.kill())));
+    const stop = async () => {
+      await Promise.all(servers.map((server) => server.kill()));
+    };
     try {
       for (const server of servers) await server.start();
     } catch (error) {

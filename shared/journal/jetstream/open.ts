@@ -73,7 +73,9 @@ export function openJetStreamJournal(options: JetStreamOptions): Journal & { rep
       onTrouble: (listener) => void member.troubleListeners.push(listener),
       beginTerm: () => writes.beginTerm(),
     },
-    append: async (commit) => void (await writes.append(commit)),
+    async append(commit) {
+      await writes.append(commit);
+    },
     updateState: (...inputs) => updates.take(() => writes.updateState(...inputs)),
     claim: (...inputs) => writes.claim(...inputs),
     nextDue: async (name) => writes.nextDue(name),

@@ -77,7 +77,11 @@ export class Database {
    * can fail alone.
    */
   transaction(synced: boolean, work: () => void): void {
-    if (this.#db.isTransaction) return this.#nested(work);
+    if (this.#db.isTransaction) this.#nested(work);
+    else this.#outermost(synced, work);
+  }
+
+  #outermost(synced: boolean, work: () => void): void {
     if (synced !== this.#synced) this.#db.exec(`PRAGMA synchronous = ${synced ? 'FULL' : 'NORMAL'}`);
     this.#synced = synced;
     this.run('BEGIN');

@@ -24,7 +24,13 @@ describe.skipIf(!NATS_SERVER)("the relay's Lease", () => {
     expect(await leaseOf(controlPlane, namespace)).toBeUndefined();
     await dry.kill();
 
-    const service = await spawnService({ config, controlPlane });
+    const leases = { apiGroups: ['coordination.k8s.io'], resources: ['leases'] };
+    const user = await controlPlane.createUser('least', [
+      { apiGroups: [''], resources: ['namespaces', 'configmaps'], verbs: ['get', 'list', 'watch'] },
+      { ...leases, verbs: ['create'] },
+      { ...leases, resourceNames: ['onkube-relay-shop'], verbs: ['get', 'patch'] },
+    ]);
+    const service = await spawnService({ config, controlPlane: user });
     const lease = (await leaseOf(controlPlane, namespace))!;
     await controlPlane.kube.patch(lease, { spec: { holderIdentity: 'another', leaseDurationSeconds: 3600 } });
     await expect.poll(service.readiness).toMatchObject({ role: 'standby', ready: true, watches: [] });

@@ -105,15 +105,17 @@ describe.skipIf(!NATS_SERVER)('three replicas on three NATS servers', () => {
     const held: (() => void)[] = [];
     const url = await serveForTest((request, response) => {
       calls.push(request.url!);
-      if (calls.length === 1) held.push(() => response.end());
+      // A kept connection would be dead by the time the replica wakes.
+      response.setHeader('connection', 'close');
+      if (calls.length === 1) held.push(() => response.end('freeze'));
       else response.end();
     });
-    // It waits with a fetch that no signal ends, so its write is the first thing that the woken process does.
+    // It freezes its own process, so that on waking its write comes before any timer.
     const source = `async handle(_, { kube }) {
-      const write = (name) => kube.create({ apiVersion: 'v1', kind: 'Secret', metadata: { namespace: '${namespace}', name } });
-      await write('warm');
-      await fetch('${url}/waiting');
-      const outcome = await write('by-' + process.pid).then(() => 'written', (error) => error.message);
+      const metadata = { namespace: '${namespace}', name: 'of-' + process.pid };
+      const { object } = await kube.create({ apiVersion: 'v1', kind: 'Secret', metadata });
+      if ((await (await fetch('${url}/waiting')).text()) === 'freeze') process.kill(process.pid, 'SIGSTOP');
+      const outcome = await kube.delete(object).catch((error) => error.message);
       await fetch(['${url}', process.pid, outcome].join('/'));
     }`;
     const slow = { handler: 'h.ts', timeout: '10m', events: [{ cloudevent: { type: 'go' } }] };
@@ -128,15 +130,15 @@ describe.skipIf(!NATS_SERVER)('three replicas on three NATS servers', () => {
     await put('a', { n: '1' });
     await sink.until('all', 'created a');
 
-    process.kill(frozen.pid, 'SIGSTOP');
+    held[0]!();
     await put('a', { n: '2' });
-    await put('a', { n: '3' });
     await relayAmong(others);
-    await eventually(() => calls.some((call) => call.endsWith('/written')), LONG);
+    await put('a', { n: '3' });
+    await eventually(() => sink.of('all').some(({ event }) => JSON.stringify(event.data?.object.data) === '{"n":"3"}'));
+    await eventually(() => calls.some((call) => call.endsWith('/deleted')), LONG);
     await sink.until('timed', 'created timer', LONG.timeoutMs);
     await drained(others);
     const before = sink.attempts.length;
-    held[0]!();
     process.kill(frozen.pid, 'SIGCONT');
 
     const outcome = await eventually(() => calls.find((call) => call.startsWith(`/${frozen.pid}/`)) ?? false);
@@ -150,7 +152,7 @@ describe.skipIf(!NATS_SERVER)('three replicas on three NATS servers', () => {
       { previous: { data: { n: '3' } }, object: { data } },
     ]);
     const secrets = await controlPlane.kube.list({ apiVersion: 'v1', kind: 'Secret', namespace });
-    expect(secrets.map(({ metadata }) => metadata.name)).not.toContain(`by-${frozen.pid}`);
+    expect(secrets.map(({ metadata }) => metadata.name)).toEqual([`of-${frozen.pid}`]);
     expect(await frozen.runs('function=slow')).toMatchObject([{ outcome: 'done', attempt: 1 }]);
     expect(await frozen.runs('function=timed')).toHaveLength(1);
   });
