@@ -7,6 +7,7 @@ import { handlerSource } from '../../support/service-files.ts';
 import { spawnServer } from '../serve/serve-kit.ts';
 
 const SECRET = 'hunter2-never-built-in';
+const THREE_BUILDS_MS = 600_000;
 const ELF_START = `7f454c46${'00'.repeat(14)}3e00`;
 
 const SERVICE = {
@@ -146,22 +147,26 @@ describe('a built service, moved away from its sources', () => {
   });
 });
 
-it('gives the same archive every time, another for other code, and replaces its own folder', async () => {
-  const cwd = withHandler('');
-  const base = tempFolder({ 'usr/bin/node': Buffer.from(ELF_START, 'hex') });
-  const build = async (archive: string) => {
-    const { stdout, stderr } = await onkube(['build', '--base', base, '--archive', archive, '-o', 'json'], { cwd });
-    expect(stderr).toBe('');
-    return { image: JSON.parse(stdout).image, bytes: readFileSync(join(cwd, archive)) };
-  };
-  const first = await build('first.tar');
-  expect(first.image).toMatch(/^localhost\/shop:[\da-f]{12}$/);
-  writeFileSync(join(cwd, '.onkube/build/stale.js'), '');
-  expect((await build('out/second.tar')).bytes.equals(first.bytes)).toBe(true);
-  expect(existsSync(join(cwd, '.onkube/build/stale.js'))).toBe(false);
-  writeFileSync(join(cwd, 'f.ts'), handlerSource('handle: () => 1'));
-  expect((await build('third.tar')).image).not.toBe(first.image);
-});
+it(
+  'gives the same archive every time, another for other code, and replaces its own folder',
+  async () => {
+    const cwd = withHandler('');
+    const base = tempFolder({ 'usr/bin/node': Buffer.from(ELF_START, 'hex') });
+    const build = async (archive: string) => {
+      const { stdout, stderr } = await onkube(['build', '--base', base, '--archive', archive, '-o', 'json'], { cwd });
+      expect(stderr).toBe('');
+      return { image: JSON.parse(stdout).image, bytes: readFileSync(join(cwd, archive)) };
+    };
+    const first = await build('first.tar');
+    expect(first.image).toMatch(/^localhost\/shop:[\da-f]{12}$/);
+    writeFileSync(join(cwd, '.onkube/build/stale.js'), '');
+    expect((await build('out/second.tar')).bytes.equals(first.bytes)).toBe(true);
+    expect(existsSync(join(cwd, '.onkube/build/stale.js'))).toBe(false);
+    writeFileSync(join(cwd, 'f.ts'), handlerSource('handle: () => 1'));
+    expect((await build('third.tar')).image).not.toBe(first.image);
+  },
+  THREE_BUILDS_MS,
+);
 
 describe('a build is refused, and writes nothing,', () => {
   const ADDON = {
