@@ -59,6 +59,6 @@ export async function reloadOnSave({ options, target, journal, log, signal }: Se
       if (version !== versions.running) await version.stop();
     }
   } finally {
-    await Promise.all([...new Set(Object.values(versions))].map(async (version) => version?.stop()));
+    await Promise.all([versions.running?.stop(), versions.newest?.stop()]);
   }
 }

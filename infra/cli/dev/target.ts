@@ -5,6 +5,8 @@ import { connectCluster } from '../../../shared/kube/connect.ts';
 import { messageOf, UsageError } from '../../../shared/support/errors.ts';
 import { forShell } from '../../../shared/support/text.ts';
 import type { Log } from '../../../shared/telemetry/log.ts';
+import { startControlPlane } from '../../../shared/testing/control-plane.ts';
+import { ownCrds } from '../../manifests/crds.ts';
 import type { CommonOptions } from '../options.ts';
 
 export interface Target extends AsyncDisposable {
@@ -17,10 +19,6 @@ export interface Target extends AsyncDisposable {
 
 export async function localTarget({ config }: CommonOptions, log: Log): Promise<Target> {
   log.info('starting a throwaway control plane');
-  const [{ startControlPlane }, { ownCrds }] = await Promise.all([
-    import('../../../shared/testing/control-plane.ts'),
-    import('../../manifests/crds.ts'),
-  ]);
   await using started = new AsyncDisposableStack();
   const controlPlane = await startControlPlane({ controllers: true, crds: ownCrds });
   started.defer(() => controlPlane.stop());

@@ -46,8 +46,8 @@ export class Version {
   }
 
   async stop(): Promise<void> {
+    if (!this.#stopping) this.#child.kill('SIGTERM');
     this.#stopping = true;
-    this.#child.kill('SIGTERM');
     const timer = setTimeout(() => this.#child.kill('SIGKILL'), KILL_AFTER_MS);
     await this.ended;
     clearTimeout(timer);

@@ -78,8 +78,9 @@ function eventIn(document: YamlDocument, written: Record<string, unknown>): Enve
     if (event.type.startsWith('dev.onkube.resource.')) return asFromRelay(document, event);
     return withoutSecretValues(event, DIGEST_KEY);
   } catch (error) {
-    if (error instanceof BadMessageError) refuse(document, [], error.message);
-    throw error;
+    if (!(error instanceof BadMessageError)) throw error;
+    const named = Object.keys(written).find((key) => error.message.startsWith(`the attribute "${key}"`));
+    return refuse(document, named === undefined ? [] : [named], error.message.replace(/^the attribute ".*?" /, ''));
   }
 }
 

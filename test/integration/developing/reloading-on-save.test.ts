@@ -28,7 +28,9 @@ function startDev({ cwd, env }: { cwd: string; env?: NodeJS.ProcessEnv }, ...arg
   // Only once every process that shares its output has gone.
   const closed = once(child, 'close').then(([status]) => status);
   const end = (signal: NodeJS.Signals) => (child.kill(signal), closed);
-  onTestFinished(async () => void (await end('SIGKILL')));
+  onTestFinished(async () => {
+    await end('SIGKILL');
+  });
   let [output, read] = ['', 0];
   for (const stream of [child.stdout, child.stderr]) stream.on('data', (chunk) => (output += chunk));
   /** Waits for the next output that matches. */
@@ -87,7 +89,7 @@ it(
   },
 );
 
-it('is a dry run unless told otherwise, starts from a broken file, and leaves nothing when killed', async () => {
+it('is a dry run unless told otherwise, starts from a broken file, and leaves no process when killed', async () => {
   const shop = await stamping();
   writeFileSync(join(shop.cwd, 'lib/value.ts'), 'export const = ;');
   const dev = startDev(shop);

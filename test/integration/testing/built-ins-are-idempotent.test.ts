@@ -212,7 +212,11 @@ describe('functions on the whole cluster', { timeout: 600_000 }, () => {
 
   it('rolling-restart', async () => {
     const arrange = async (trial: Trial) => [await accepted(trial), cloudEvent({ type: EventType.started })];
-    expect(await prove('rolling-restart', { arrange })).toEqual(['create Operation', 'status ClusterConfiguration']);
+    expect(await prove('rolling-restart', { arrange })).toEqual([
+      'create Operation',
+      'status Operation',
+      'status ClusterConfiguration',
+    ]);
   });
 
   it('activate-config', async () => {

@@ -1,6 +1,6 @@
 // Installs from the npm registry, or from npm's cache of it.
 import { spawn } from 'node:child_process';
-import { cpSync, existsSync, readdirSync, readFileSync } from 'node:fs';
+import { cpSync, existsSync, globSync, readdirSync, readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { eventually } from 'onkube/testing';
@@ -120,6 +120,13 @@ describe.each([
       cwd: project,
     });
     expect(stdout.match(/^\S+?\(\d+/gm), stdout).toEqual(['wrong.ts(3', 'wrong.ts(4']);
+  });
+
+  // The compiler leaves the ending of an import() alone in a function that has a `using`.
+  it('imports no file by its name in the source', () => {
+    const files = globSync(join(project, 'node_modules/onkube/dist/**/*.js'));
+    expect(files.length).toBeGreaterThan(100);
+    expect(files.filter((file) => /import\(['"]\.[^'"]*\.ts['"]\)/.test(readFileSync(file, 'utf8')))).toEqual([]);
   });
 
   it('holds compiled code and the licence, but no source and no demo', () => {

@@ -42,12 +42,16 @@ function terminal(start: string) {
 async function leaveRunning(command: string, cwd: string, print: (text: string) => void) {
   const port = await freePort();
   const child = spawn('sh', ['-c', `${command.trim()} --port ${port}`], { cwd, env: childEnv(ENV), detached: true });
-  for (const stream of [child.stdout, child.stderr]) stream.setEncoding('utf8').on('data', print);
-  let running = true;
-  const closed = once(child, 'close').then(() => (running = false));
-  const signal = (name: string) => (running && process.kill(-child.pid!, name), closed);
-  onTestFinished(async () => void (await signal('SIGKILL')));
-  return { port, pressCtrlC: () => signal('SIGINT') };
+  let output = '';
+  const onData = (text: string) => ((output += text), print(text));
+  for (const stream of [child.stdout, child.stderr]) stream.setEncoding('utf8').on('data', onData);
+  const ended = new AbortController();
+  const closed = once(child, 'close').then(() => ended.abort(new Error(`${command} has ended:\n${output}`)));
+  const signal = (name: string) => (ended.signal.aborted || process.kill(-child.pid!, name), closed);
+  onTestFinished(async () => {
+    await signal('SIGKILL');
+  });
+  return { port, ended: ended.signal, pressCtrlC: () => signal('SIGINT') };
 }
 
 export async function followTutorial(markdown: string, emptyFolder: string) {
@@ -57,7 +61,7 @@ export async function followTutorial(markdown: string, emptyFolder: string) {
 
   for (const [, prose, language, code] of markdown.matchAll(/([^]*?)^```(\w+)\n([^]*?)^```$/gm)) {
     if (language === 'text') {
-      await eventually(() => expect(printed).toMatch(patternOf(code)), { timeoutMs: 300_000 });
+      await eventually(() => expect(printed).toMatch(patternOf(code)), { timeoutMs: 180_000, signal: dev?.ended });
       continue;
     }
     printed = '';

@@ -56,7 +56,7 @@ it.each([
   ['', {}, /event.yaml:1: there is no event/],
   ['type: a\n---\ntype: b', {}, /event.yaml:3: a second document/],
   ['- type: a', {}, /must be a CloudEvent/],
-  ['type: a\ntime: noon', {}, /"time" must be an RFC 3339 time/],
+  ['type: a\ntime: noon', {}, /:2: time: must be an RFC 3339 time/],
   ['type: a', { action: 'created' }, /--action and --namespace are for a Kubernetes object/],
   ['apiVersion: v1\nkind: List\nitems: []', {}, /must be one Kubernetes object/],
   [
