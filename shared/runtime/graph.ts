@@ -25,18 +25,25 @@ export type Emissions = ReadonlyMap<string, ReadonlySet<string>>;
 
 const node = (type: GraphNode['type'], label: string): GraphNode => ({ id: `${type} ${label}`, type, label });
 
+/** Only an event type joins functions. Two that watch one kind seldom watch the same objects, so each has its own node. */
+const sourceOf = (fn: string, type: GraphNode['type'], label: string): GraphNode => ({
+  id: `${type} ${fn} ${label}`,
+  type,
+  label,
+});
+
 function triggerNode(trigger: Trigger): GraphNode | undefined {
   switch (trigger.type) {
     case 'kubernetes':
-      return node(trigger.type, trigger.kind);
+      return sourceOf(trigger.function, trigger.type, trigger.kind);
     case 'cloudevent':
       return node(trigger.type, trigger.attributes.type ?? 'any type');
     case 'alert':
-      return node(trigger.type, trigger.labels.alertname ?? 'any name');
+      return sourceOf(trigger.function, trigger.type, trigger.labels.alertname ?? 'any name');
     case 'schedule':
-      return node(trigger.type, trigger.cron);
+      return sourceOf(trigger.function, trigger.type, trigger.cron);
     case 'start':
-      return node(trigger.type, 'each start');
+      return sourceOf(trigger.function, trigger.type, 'each start');
     case 'step':
       return undefined;
   }
@@ -65,7 +72,7 @@ export function graphOf(functions: ServiceFunction[], emissions: Emissions): Gra
     join(isStep(fn) && !called.has(fn.name) ? node('function', ENGINE_NAME) : undefined, own);
     for (const step of stepsCalledBy(fn)) join(own, node('function', step));
   }
-  if (needsEngine(functions)) join(node('kubernetes', OPERATION.kind), node('function', ENGINE_NAME));
+  if (needsEngine(functions)) join(sourceOf(ENGINE_NAME, 'kubernetes', OPERATION.kind), node('function', ENGINE_NAME));
   for (const [name, types] of emissions)
     for (const type of types) join(node('function', name), node('cloudevent', type));
   return { nodes: [...nodes.values()], edges: [...edges.values()] };

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
 import { DatabaseSync } from 'node:sqlite';
-import { eventually } from 'onkube/testing';
+import { cloudEvent, eventually } from 'onkube/testing';
 import type { Locator, Page } from 'playwright-core';
 import { beforeAll, describe, expect, it } from 'vitest';
 import { installCrds } from '../../../infra/manifests/install.ts';
@@ -10,6 +10,8 @@ import { listOperations } from '../../../shared/operations/operation.ts';
 import { CHROMIUM, useBrowser } from '../../support/browser.ts';
 import { call, get } from '../../support/http.ts';
 import { PROJECT_ROOT, spawnService, tempFolder, useControlPlane } from '../../support/index.ts';
+import { handlerSource, serviceFile, serviceForTest } from '../../support/service-files.ts';
+import { deployed, on, TOKEN as POD_TOKEN } from '../deployed/deployed-kit.ts';
 
 const config = join(PROJECT_ROOT, 'test/fixtures/console/serverless.yaml');
 const TOKEN = 'open sesame';
@@ -251,5 +253,53 @@ describe('over HTTP', () => {
     const dry = await shop({ namespace: service.namespace, args: ['--dry-run'] });
     expect(await call(`${dry.url}/api/operations/${name}/approve`)).toMatchObject(refusal(409, 'dry run'));
     expect((await operation())?.status?.approvedAt).toBeUndefined();
+  });
+
+  it("approves an Operation of a deployed service with the engine's account", async () => {
+    const app = await deployed(cp, 'kubernetes', () => ({
+      step: { code: 'handle() {}', events: [{ step: {} }] },
+      plan: { approval: 'required', events: on('ping'), steps: [{ id: 'only', function: 'step' }] },
+    }));
+    const main = await app.startMain();
+    const headers = { authorization: `Bearer ${POD_TOKEN}` };
+    const listed = async () => JSON.parse((await get(`${main.url}/api/operations`, headers)).body);
+    await main.post({ id: '1', type: 'ping' });
+    await expect.poll(listed).toMatchObject([{ phase: 'AwaitingApproval' }]);
+    const [{ name }] = await listed();
+    expect((await call(`${main.url}/api/operations/${name}/approve`, { headers })).status).toBe(204);
+    await expect.poll(listed).toMatchObject([{ phase: 'Completed' }]);
+    expect(await app.writesOf('shop')).toEqual([]);
+  });
+
+  it('follows a deletion, and says when a chain is too long to list', async () => {
+    const namespace = await cp.createNamespace();
+    const kind = { apiVersion: 'v1', kind: 'ConfigMap' };
+    await cp.kube.create({ ...kind, metadata: { namespace, name: 'old' } });
+    const files = {
+      'remove.ts': handlerSource('handle: ({ data }, { kube }) => kube.delete(data)'),
+      'spread.ts': handlerSource(
+        "async handle(_, { emit }) { for (let n = 0; n < 55; n++) await emit({ type: 'leaf', data: n }); }",
+      ),
+      'leaf.ts': handlerSource('handle() {}'),
+    };
+    const functions = {
+      remove: { handler: 'remove.ts', events: on('remove') },
+      spread: { handler: 'spread.ts', events: [{ kubernetes: { ...kind, namespace, on: ['deleted'] } }] },
+      leaf: { handler: 'leaf.ts', events: on('leaf') },
+      twin: { handler: 'leaf.ts', events: on('leaf') },
+    };
+    const service = await serviceForTest(serviceFile(functions, { files }), { controlPlane: cp });
+    await service.post(cloudEvent({ type: 'remove', data: { ...kind, namespace, name: 'old' } }));
+    await expect.poll(() => service.runs()).toHaveLength(112);
+    const causesOf = async (name: string) => {
+      const [run] = await service.runs({ function: name });
+      return JSON.parse((await get(`${service.url}/api/runs/${run!.id}/causes`)).body);
+    };
+
+    const before = [{ function: 'remove' }, { function: 'spread' }];
+    expect(await causesOf('leaf')).toMatchObject({ before, after: [], truncated: false });
+    const leaves = Array.from({ length: 99 }, () => ({ depth: 2 }));
+    const after = [{ function: 'spread', depth: 1 }, ...leaves];
+    expect(await causesOf('remove')).toMatchObject({ before: [], after, truncated: true });
   });
 });
