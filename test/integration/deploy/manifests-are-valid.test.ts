@@ -5,6 +5,7 @@ import { OPERATION } from 'onkube';
 import { eventually } from 'onkube/testing';
 import { describe, expect, it } from 'vitest';
 import { parse, parseAllDocuments } from 'yaml';
+import { pluralOf } from '../../../shared/deployment/plurals.ts';
 import { PROJECT_ROOT, upstreamFile, useControlPlane } from '../../support/index.ts';
 import { IMAGE, openCrd, projectOn, watching } from './project.ts';
 
@@ -30,6 +31,13 @@ async function applyStrictly(target: string) {
   await cp.kubectl(['apply', '--server-side', '--validate=strict', '--warnings-as-errors', '-f', '-'], { input });
   return { project, objects: parseAllDocuments(input).map((document) => document.toJS()) };
 }
+
+it('knows the plural of every kind that the API server has', async () => {
+  const { resources } = JSON.parse(await cp.kubectl(['api-resources', '--verbs=watch', '-o', 'json']));
+  expect(resources.length).toBeGreaterThan(40);
+  const guessed = resources.map(({ group, kind }) => pluralOf({ apiVersion: group ? `${group}/v1` : 'v1', kind }));
+  expect(guessed).toEqual(resources.map(({ name }) => name));
+});
 
 describe('the manifests', { timeout: 180_000 }, () => {
   it('pass strict validation and restricted Pod Security, and give each account its own rights', async () => {

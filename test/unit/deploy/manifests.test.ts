@@ -134,6 +134,23 @@ describe('the manifests', () => {
     });
   });
 
+  it('on Knative let the main pod act only as the Operation engine, which stays in it', async () => {
+    const { find } = await render(shipped, {}, {}, 'knative');
+    const { resourceNames } = find('Role', 'shop').rules.find(
+      ({ resources }) => resources[0] === 'serviceaccounts/token',
+    );
+    expect(resourceNames).toEqual(['shop-operations']);
+  });
+
+  it('with NATS have no journal volume, and a right to one Lease', async () => {
+    const { all, find } = await render({ log: entry() }, { journal: 'nats://nats' });
+    expect(all('PersistentVolumeClaim')).toEqual([]);
+    expect(find('Role', 'shop').rules.filter(({ resources }) => resources[0] === 'leases')).toMatchObject([
+      { resourceNames: ['onkube-relay-shop'], verbs: ['get', 'patch'] },
+      { verbs: ['create'] },
+    ]);
+  });
+
   it.each([
     [{ replicas: 2 }, {}, 'set provider.journal'],
     [{ volumeSize: '2 gigs' }, {}, 'is not a size'],
