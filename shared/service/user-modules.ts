@@ -5,11 +5,7 @@ import { extname } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { checkSyntax, runnableSource, SourceError } from './user-source.ts';
 
-const ours = (path: string): string => new URL(path + extname(import.meta.filename), import.meta.url).href;
-const RUNNING_COPY = new Map([
-  ['onkube', ours('../index')],
-  ['onkube/testing', ours('../testing/index')],
-]);
+const RUNNING_COPY = new URL(`../index${extname(import.meta.filename)}`, import.meta.url).href;
 const OWN_ROOT = new URL('..', import.meta.url).href;
 const SCRIPT = /\.[cm]?[jt]s$/;
 
@@ -46,8 +42,7 @@ const resolveForUser: ResolveHookSync = (specifier, context, next) => {
 };
 
 const resolve: ResolveHookSync = (specifier, context, next) => {
-  const running = RUNNING_COPY.get(specifier);
-  if (running) return { url: running, shortCircuit: true };
+  if (specifier === 'onkube') return { url: RUNNING_COPY, shortCircuit: true };
   if (!userUrls.has(context.parentURL ?? '')) return next(specifier, context);
 
   const isRequire = context.conditions.includes('require');
