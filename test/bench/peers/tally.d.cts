@@ -1,0 +1,1 @@
+export function count(object: object): void;

@@ -1,0 +1,3 @@
+import { defineFunction } from 'onkube';
+
+export default defineFunction({ handle: () => undefined });

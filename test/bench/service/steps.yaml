@@ -1,0 +1,7 @@
+service: bench
+provider:
+  namespace: ${env:NAMESPACE}
+functions:
+  step:
+    handler: step.ts
+    events: [{ step: {} }]
