@@ -17,6 +17,15 @@ function endOfString(bytes: Buffer, start: number): number {
   return at;
 }
 
+/** A quick way to clear most bodies: one with few brackets cannot nest deeply. */
+function hasManyBrackets(text: string): boolean {
+  let count = 0;
+  for (const bracket of '[{') {
+    for (let at = text.indexOf(bracket); at >= 0 && count <= DEEPEST; at = text.indexOf(bracket, at + 1)) count++;
+  }
+  return count > DEEPEST;
+}
+
 /** Counts brackets and builds nothing, so a hostile body costs no memory. */
 function nestsTooDeep(bytes: Buffer): boolean {
   let depth = 0;
@@ -32,10 +41,10 @@ function nestsTooDeep(bytes: Buffer): boolean {
 /** The value in `bytes`, or undefined if they are not JSON. Nesting that is too deep is an error all the same. */
 export function tryJson(bytes: Buffer, what: string): unknown {
   if (!isUtf8(bytes)) return undefined;
-  if (bytes.length > DEEPEST && nestsTooDeep(bytes)) {
+  const text = bytes.toString();
+  if (hasManyBrackets(text) && nestsTooDeep(bytes)) {
     throw new BadMessageError(`${what} is nested more than ${DEEPEST} levels deep`);
   }
-  const text = bytes.toString();
   try {
     return JSON.parse(text.startsWith('\uFEFF') ? text.slice(1) : text);
   } catch {

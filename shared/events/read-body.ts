@@ -30,7 +30,7 @@ function collect(message: IncomingMessage): Promise<Buffer> {
     message.on('data', onData);
     message.on('error', reject);
     message.on('end', () => {
-      resolve(Buffer.concat(chunks));
+      resolve((chunks.length === 1 ? chunks[0] : undefined) ?? Buffer.concat(chunks));
     });
   });
 }

@@ -2,8 +2,8 @@
 import { hash, timingSafeEqual } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import { isIPv4 } from 'node:net';
-import type { RequestHandler } from 'express';
 import { sendJson } from './answer.ts';
+import type { Route } from './routes.ts';
 
 /** Whether a name or an address can only mean this machine. */
 export function isLoopback(host: string): boolean {
@@ -27,7 +27,7 @@ export function tokenCheck(token: string): TokenCheck {
   };
 }
 
-export function requireToken(hasToken: TokenCheck): RequestHandler {
+export function requireToken(hasToken: TokenCheck): Route {
   return (request, response, next) => {
     if (hasToken(request)) {
       next();
@@ -39,17 +39,28 @@ export function requireToken(hasToken: TokenCheck): RequestHandler {
   };
 }
 
+/** Nearly every request has the Host header of the one before, and parsing it is costly. */
+let lastHost: { header: string; origin: string | undefined } | undefined;
+
+function loopbackOrigin(header: string): string | undefined {
+  if (lastHost?.header !== header) {
+    const url = URL.parse(`http://${header}`);
+    lastHost = { header, origin: url && isLoopback(url.hostname) ? url.origin : undefined };
+  }
+  return lastHost.origin;
+}
+
 function foreignness({ headers, method }: IncomingMessage): string | undefined {
-  const own = URL.parse(`http://${headers.host ?? 'localhost'}`);
-  if (!own || !isLoopback(own.hostname)) return 'the Host header must name loopback, such as localhost';
+  const own = loopbackOrigin(headers.host ?? 'localhost');
+  if (own === undefined) return 'the Host header must name loopback, such as localhost';
   const reads = method === 'GET' || method === 'HEAD';
   const fromElsewhere =
-    headers.origin === undefined ? !reads && headers['sec-fetch-site'] === 'cross-site' : headers.origin !== own.origin;
+    headers.origin === undefined ? !reads && headers['sec-fetch-site'] === 'cross-site' : headers.origin !== own;
   return fromElsewhere ? 'requests from pages of another origin are refused' : undefined;
 }
 
 /** Any web page can make a browser call loopback, directly or through a name that it points there. */
-export const refuseForeigners: RequestHandler = (request, response, next) => {
+export const refuseForeigners: Route = (request, response, next) => {
   const problem = foreignness(request);
   if (problem) sendJson(response, 403, { error: `without ONKUBE_TOKEN, ${problem}` });
   else next();

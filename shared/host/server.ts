@@ -1,4 +1,5 @@
-import express, { type ErrorRequestHandler, type Express, type Request, type Router } from 'express';
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Router } from 'express';
 import { BadMessageError } from '../events/bad-message.ts';
 import type { Envelope } from '../events/envelope.ts';
 import { decodeEvent } from '../events/http-binding.ts';
@@ -8,6 +9,7 @@ import type { Log } from '../telemetry/log.ts';
 import { refuseForeigners, requireToken, tokenCheck, type TokenCheck } from './access.ts';
 import { send, sendAnswer, sendJson, type Answer } from './answer.ts';
 import { listen, type Host, type ListenOptions } from './listener.ts';
+import { inOrder, mounted, pathOf, type Route } from './routes.ts';
 import { withBody } from './with-body.ts';
 
 export { readJsonBody } from '../events/read-body.ts';
@@ -25,7 +27,7 @@ export interface HostOptions extends ListenOptions {
   readiness: () => { ready: boolean };
   metrics: () => Promise<{ contentType: string; body: string }>;
   /** If it rejects, the error is logged and the sender is told to try again. */
-  onEvent: (event: Envelope, request: Request) => Promise<Answer>;
+  onEvent: (event: Envelope, request: IncomingMessage) => Promise<Answer>;
   /** More routes, behind the token. A BadMessageError that one throws becomes its answer. */
   routers?: Router[];
   /** Routes that need no token, and that come before the host's own health paths. */
@@ -34,31 +36,32 @@ export interface HostOptions extends ListenOptions {
 
 const ALLOW = { allow: 'OPTIONS, POST' };
 
-function addHealth(app: Express, { readiness, metrics }: HostOptions, hasToken?: TokenCheck): void {
-  app.get('/health/liveness', (_request, response) => {
-    sendJson(response, 200, { alive: true });
-  });
-  app.get('/health/readiness', (request, response) => {
-    const state = readiness();
-    sendJson(response, state.ready ? 200 : 503, hasToken?.(request) === false ? { ready: state.ready } : state);
-  });
-  app.get('/metrics', async (_request, response) => {
-    const { contentType, body } = await metrics();
-    send(response, 200, { 'content-type': contentType }, Buffer.from(body));
-  });
+function health({ readiness, metrics }: HostOptions, hasToken?: TokenCheck): Route {
+  return (request, response, next) => {
+    const path = request.method === 'GET' || request.method === 'HEAD' ? pathOf(request) : undefined;
+    if (path === '/health/liveness') sendJson(response, 200, { alive: true });
+    else if (path === '/health/readiness') {
+      const state = readiness();
+      sendJson(response, state.ready ? 200 : 503, hasToken?.(request) === false ? { ready: state.ready } : state);
+    } else if (path === '/metrics') {
+      metrics().then(({ contentType, body }) => {
+        send(response, 200, { 'content-type': contentType }, Buffer.from(body));
+      }, next);
+    } else next();
+  };
 }
 
-function addEvents(app: Express, { onEvent }: HostOptions): void {
-  app.post(
-    '/',
-    withBody(async (request, body, response) => {
-      sendAnswer(response, await onEvent(decodeEvent({ headers: request.headers, body }), request));
-    }),
-  );
-  app.all('/', (request, response) => {
-    if (request.method === 'OPTIONS') send(response, 200, ALLOW);
-    else sendJson(response, 405, { error: 'send a CloudEvent with POST' }, ALLOW);
+/** The last route: it answers whatever reaches it. */
+function events({ onEvent }: HostOptions): Route {
+  const receive = withBody(async (request: IncomingMessage, body, response: ServerResponse) => {
+    sendAnswer(response, await onEvent(decodeEvent({ headers: request.headers, body }), request));
   });
+  return (request, response, next) => {
+    if (pathOf(request) !== '/') sendJson(response, 404, { error: 'no such path; events go to POST /' });
+    else if (request.method === 'POST') receive(request, response).catch(next);
+    else if (request.method === 'OPTIONS') send(response, 200, ALLOW);
+    else sendJson(response, 405, { error: 'send a CloudEvent with POST' }, ALLOW);
+  };
 }
 
 /** Express marks its own refusals, such as a path with a broken escape, with a status. */
@@ -68,8 +71,8 @@ function answerToError(error: unknown): Answer | undefined {
   return refused && typeof status === 'number' ? { type: 'refused', status, message: messageOf(error) } : undefined;
 }
 
-function errorHandler(log: Log): ErrorRequestHandler {
-  return (error: unknown, request, response, _next) => {
+function errorHandler(log: Log) {
+  return (error: unknown, request: IncomingMessage, response: ServerResponse): void => {
     if (request.errored) return; // The client went away in the middle of its request.
     const refusal = answerToError(error);
     if (refusal) log.debug('refused a request', { error: messageOf(error) });
@@ -90,16 +93,13 @@ export function usableToken(given: string | undefined): string | undefined {
 export async function startHost(options: HostOptions): Promise<Host> {
   const token = usableToken(options.token);
   const hasToken = token === undefined ? undefined : tokenCheck(token);
-  const app = express().disable('x-powered-by').disable('etag');
-  if (!hasToken && options.localOnly) app.use(refuseForeigners);
-  for (const router of options.openRouters ?? []) app.use(router);
-  addHealth(app, options, hasToken);
-  if (hasToken) app.use(requireToken(hasToken));
-  for (const router of options.routers ?? []) app.use(router);
-  addEvents(app, options);
-  app.use((_request, response) => {
-    sendJson(response, 404, { error: 'no such path; events go to POST /' });
-  });
-  app.use(errorHandler(options.log));
-  return listen(app, options);
+  const routes = [
+    !hasToken && options.localOnly ? refuseForeigners : undefined,
+    await mounted(options.openRouters),
+    health(options, hasToken),
+    hasToken && requireToken(hasToken),
+    await mounted(options.routers),
+    events(options),
+  ].filter((route) => route !== undefined);
+  return listen(inOrder(routes, errorHandler(options.log)), options);
 }

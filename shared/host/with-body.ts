@@ -1,4 +1,4 @@
-import type { Request, RequestHandler, Response } from 'express';
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import { readBody } from '../events/read-body.ts';
 import { BACKLOG_FULL, sendAnswer } from './answer.ts';
 
@@ -7,7 +7,9 @@ const MOST_HELD_BYTES = 128 * 1024 * 1024;
 let heldBytes = 0;
 
 /** A route that needs the request's body. It answers 503 while too many bodies are held. */
-export function withBody(route: (request: Request, body: Buffer, response: Response) => Promise<void>): RequestHandler {
+export function withBody<Request extends IncomingMessage, Response extends ServerResponse>(
+  route: (request: Request, body: Buffer, response: Response) => Promise<void>,
+): (request: Request, response: Response) => Promise<void> {
   return async (request, response) => {
     const body = await readBody(request);
     if (heldBytes + body.length > MOST_HELD_BYTES) {

@@ -1,5 +1,4 @@
 import type { Command } from 'commander';
-import { serveFunctionPod } from '../../../shared/deployment/function-pod.ts';
 import { surviveStrayErrors } from '../../../shared/function/stray-errors.ts';
 import { isInPod, portFrom } from '../../../shared/host/serve/environment.ts';
 import { serveFunction } from '../../../shared/host/serve/serve-function.ts';
@@ -46,7 +45,9 @@ async function serve(name: string, options: ServeOptions): Promise<void> {
     // In a pod, a sidecar calls loopback with the Host header of the service.
     const localOnly = isLoopback(host) && !isInPod(env);
     const settings = { service, fn, cluster, log, env, host, port, localOnly };
-    const served = await (options.deployed ? serveFunctionPod(options.deployed, settings) : serveFunction(settings));
+    const served = options.deployed
+      ? await (await import('../../../shared/deployment/function-pod.ts')).serveFunctionPod(options.deployed, settings)
+      : await serveFunction(settings);
     const signalled = untilSignalled(served.abortRuns, log);
     log.info(`${name} is being served`, { url: served.url });
     if (!isLoopback(host) && !env.ONKUBE_TOKEN)

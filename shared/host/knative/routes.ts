@@ -64,7 +64,7 @@ async function answer(parts: KnativeParts, request: KnativeRequest, response: Re
 
 export function knativeRoutes(parts: KnativeParts): Router {
   const { knative, runner } = parts;
-  const call = withBody(async ({ headers, method, httpVersion, query }, body, response) => {
+  const call = withBody(async ({ headers, method, httpVersion, query }: Request, body, response: Response) => {
     const event = carriesEvent(headers) ? decodeEvent({ headers, body }) : undefined;
     if (runner.isFull) sendAnswer(response, BACKLOG_FULL);
     else await runner.track(answer(parts, { headers, method, httpVersion, query, body, event }, response));

@@ -5,8 +5,6 @@ import type { ServiceFunction } from '../../service/service.ts';
 import { UsageError } from '../../support/errors.ts';
 import { Metrics } from '../../telemetry/metrics.ts';
 import { initKnativeFunctions, knativeFunctionOf, shutDownKnativeFunctions } from '../knative-function.ts';
-import { knativeProbes } from '../knative/probes.ts';
-import { knativeRoutes } from '../knative/routes.ts';
 import { DEFAULT_GRACE_MS } from '../listener.ts';
 import { startHost, type Host } from '../server.ts';
 import { answerEvents } from './answer-events.ts';
@@ -69,8 +67,8 @@ export async function serveFunction(options: ServeOptions): Promise<Served> {
     metrics: metrics.scrape,
     onEvent: answerEvents({ ...outlets, runner, translate, source, log }),
     ...(knative && {
-      routers: [knativeRoutes({ fn, knative, runner, source })],
-      openRouters: [knativeProbes(knative, env, log)],
+      routers: [(await import('../knative/routes.ts')).knativeRoutes({ fn, knative, runner, source })],
+      openRouters: [(await import('../knative/probes.ts')).knativeProbes(knative, env, log)],
       // Such a function decides for itself which pages may call it.
       localOnly: false,
     }),
