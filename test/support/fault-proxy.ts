@@ -1,4 +1,3 @@
-import { writeFileSync } from 'node:fs';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { request } from 'node:https';
 import { join } from 'node:path';
@@ -24,11 +23,20 @@ export function refuse(
   return true;
 }
 
+/** Writes a kubeconfig without credentials, which the proxy adds, and returns its path. */
+export function kubeconfigFor(server: string): string {
+  const config = {
+    'current-context': 'proxy',
+    clusters: [{ name: 'proxy', cluster: { server, 'insecure-skip-tls-verify': true } }],
+    contexts: [{ name: 'proxy', context: { cluster: 'proxy' } }],
+  };
+  return join(tempFolder({ kubeconfig: JSON.stringify(config) }), 'kubeconfig');
+}
+
 /** Stands between onkube and a real API server on loopback, and passes everything on unless told to spoil it. */
 export async function startFaultProxy(upstream: { server: string; token: string }, defer?: Defer) {
   const watches = new Map<ServerResponse, IncomingMessage>();
   const proxy = {
-    kubeconfig: join(tempFolder(), 'kubeconfig'),
     upstream,
     requests: [] as Seen[],
     /** Returns true if it has dealt with the request itself. */
@@ -76,11 +84,5 @@ export async function startFaultProxy(upstream: { server: string; token: string 
     });
   }, defer);
 
-  const config = {
-    'current-context': 'proxy',
-    clusters: [{ name: 'proxy', cluster: { server, 'insecure-skip-tls-verify': true } }],
-    contexts: [{ name: 'proxy', context: { cluster: 'proxy' } }],
-  };
-  writeFileSync(proxy.kubeconfig, JSON.stringify(config));
-  return proxy;
+  return Object.assign(proxy, { url: server, kubeconfig: kubeconfigFor(server) });
 }

@@ -48,7 +48,7 @@ function natsServer(name: string, port: number, config: string) {
       });
       await eventually(() => output.includes('Server is ready'), { what: 'nats-server', signal: gone.signal });
     },
-    signal: (signal: NodeJS.Signals) => child?.kill(signal),
+    pid: () => child?.pid ?? 0,
     async kill() {
       if (!child || !running.has(child)) return;
       child.kill('SIGKILL');

@@ -6,6 +6,7 @@ import { onTestFinished } from 'vitest';
 import type { DeadLetterView, FunctionView, RunView } from '../../shared/runtime/caretaker.ts';
 import type { Readiness } from '../../shared/runtime/runtime.ts';
 import { childEnv, ONKUBE_ARGS } from './cli.ts';
+import type { Defer } from './sink.ts';
 
 export interface ProcessOptions {
   /** The path of a serverless.yaml. */
@@ -22,7 +23,7 @@ export interface ProcessOptions {
 export type ServiceProcess = Awaited<ReturnType<typeof spawnService>>;
 
 /** Starts `onkube run` as a child on a free port. Call it inside a test, at whose end the child is killed. */
-export async function spawnService(options: ProcessOptions) {
+export async function spawnService(options: ProcessOptions, defer: Defer = onTestFinished) {
   const { config, state = join(dirname(config), 'state'), args = [] } = options;
   const env = childEnv({
     ...(options.controlPlane && { KUBECONFIG: options.controlPlane.kubeconfig }),
@@ -43,7 +44,7 @@ export async function spawnService(options: ProcessOptions) {
     child.kill(signal);
     return exited;
   };
-  onTestFinished(async () => {
+  defer(async () => {
     await kill();
   });
 

@@ -17,6 +17,7 @@ import {
   versionOf,
 } from '../../support/journal-contract.ts';
 import { NATS_SERVER, startNats, type Nats } from '../../support/nats.ts';
+import { startWire } from '../../support/wire.ts';
 
 const MAX_PAYLOAD = 64 * 1024;
 const deliveries = [{ to: { function: 'f', key: 'a', mapped: false }, terms: {} }];
@@ -45,12 +46,6 @@ function newJournal(nats: Nats, options: Partial<JetStreamOptions> = {}) {
 
 /** A replica's own write comes back after all that was stored before it. */
 const catchUp = (journal: Journal) => journal.append({});
-
-async function ownNats() {
-  const nats = await startNats();
-  onTestFinished(nats.stop);
-  return nats;
-}
 
 describe.skipIf(!NATS_SERVER)('the JetStream journal', () => {
   let nats: Nats;
@@ -219,19 +214,19 @@ describe.skipIf(!NATS_SERVER)('the JetStream journal', () => {
   });
 
   it('stores a commit that was in doubt once, aborts its claims meanwhile, and strands none', async () => {
-    const own = await ownNats();
-    const journal = await newJournal(own).open();
+    const wire = await startWire(nats.url);
+    const journal = await newJournal(nats, { address: wire.url }).open();
     await journal.append(post('running', 'x'));
     const running = await claimOne(journal);
     await journal.append(post('waiting', 'y'));
     const commit = { post: [{ event: cloudEvent({ type: 't', id: 'doubt' }), deliveries }] };
 
-    own.servers[0]!.signal('SIGSTOP');
+    wire.stall();
     const claiming = claimAll(journal);
     await expect(journal.append(commit)).rejects.toThrow(JournalWriteError);
     expect(await claiming).toEqual([]);
     await eventually(() => running.signal?.aborted);
-    own.servers[0]!.signal('SIGCONT');
+    wire.mend();
 
     await eventually(() => journal.append(commit));
     await journal.append({ settle: { claim: running, remove: [] } });
