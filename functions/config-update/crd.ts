@@ -1,4 +1,4 @@
-import type { Manifest } from 'onkube';
+import { clusterConfig } from 'onkube';
 
 const typed = (type: string, description: string) => ({ type, description });
 
@@ -29,39 +29,22 @@ const spec = open('A whole or partial configuration. An absent field keeps its v
   }),
 });
 
-export const crd: Manifest = {
-  apiVersion: 'apiextensions.k8s.io/v1',
-  kind: 'CustomResourceDefinition',
-  metadata: { name: 'clusterconfigurations.onkube.dev' },
-  spec: {
-    group: 'onkube.dev',
-    scope: 'Cluster',
-    names: { kind: 'ClusterConfiguration', plural: 'clusterconfigurations', singular: 'clusterconfiguration' },
-    versions: [
-      {
-        name: 'v1alpha1',
-        served: true,
-        storage: true,
-        subresources: { status: {} },
-        additionalPrinterColumns: [
-          { name: 'Phase', type: 'string', jsonPath: '.status.phase' },
-          { name: 'Operation', type: 'string', jsonPath: '.status.operation' },
-          { name: 'Message', type: 'string', jsonPath: '.status.message' },
-          { name: 'Age', type: 'date', jsonPath: '.metadata.creationTimestamp' },
-        ],
-        schema: {
-          openAPIV3Schema: {
-            ...typed(
-              'object',
-              "The cluster's configuration. A change restarts the nodes that it reaches, one at a time.",
-            ),
-            'x-kubernetes-validations': [
-              { rule: "self.metadata.name == 'cluster'", message: 'there is one ClusterConfiguration, named cluster' },
-            ],
-            properties: { spec, status: open('The configuration in force, and what became of each update.') },
-          },
-        },
-      },
+export const customKind = {
+  apiVersion: clusterConfig.RESOURCE.apiVersion,
+  kind: clusterConfig.RESOURCE.kind,
+  plural: 'clusterconfigurations',
+  namespaced: false,
+  columns: {
+    Phase: '.status.phase',
+    Operation: '.status.operation',
+    Message: '.status.message',
+    Age: '.metadata.creationTimestamp',
+  },
+  schema: {
+    ...typed('object', "The cluster's configuration. A change restarts the nodes that it reaches, one at a time."),
+    'x-kubernetes-validations': [
+      { rule: "self.metadata.name == 'cluster'", message: 'there is one ClusterConfiguration, named cluster' },
     ],
+    properties: { spec, status: open('The configuration in force, and what became of each update.') },
   },
 };

@@ -1,6 +1,5 @@
-import type { Manifest } from 'onkube';
 import { PROVIDER_TYPES } from './provider.ts';
-import { NAME_PATTERN, VERSION_PATTERN } from './resource.ts';
+import { NAME_PATTERN, PROVIDER_INSTALL, VERSION_PATTERN } from './resource.ts';
 
 const text = (description: string, more: object = {}) => ({ type: 'string', description, ...more });
 const flag = (description: string) => ({ type: 'boolean', description });
@@ -58,36 +57,20 @@ const spec = object(
   ['type', 'name', 'version', 'source'],
 );
 
-const column = (title: string, jsonPath: string, type = 'string') => ({ name: title, type, jsonPath });
-
-export const crd: Manifest = {
-  apiVersion: 'apiextensions.k8s.io/v1',
-  kind: 'CustomResourceDefinition',
-  metadata: { name: 'providerinstalls.onkube.dev' },
-  spec: {
-    group: 'onkube.dev',
-    scope: 'Namespaced',
-    names: { kind: 'ProviderInstall', plural: 'providerinstalls', singular: 'providerinstall' },
-    versions: [
-      {
-        name: 'v1alpha1',
-        served: true,
-        storage: true,
-        subresources: { status: {} },
-        additionalPrinterColumns: [
-          column('Version', '.spec.version'),
-          column('Phase', '.status.phase'),
-          column('Message', '.status.message'),
-          column('Age', '.metadata.creationTimestamp', 'date'),
-        ],
-        schema: {
-          openAPIV3Schema: object(
-            'One Cluster API provider at one version.',
-            { spec, status: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } },
-            ['spec'],
-          ),
-        },
-      },
-    ],
+export const customKind = {
+  apiVersion: PROVIDER_INSTALL.apiVersion,
+  kind: PROVIDER_INSTALL.kind,
+  plural: 'providerinstalls',
+  namespaced: true,
+  columns: {
+    Version: '.spec.version',
+    Phase: '.status.phase',
+    Message: '.status.message',
+    Age: '.metadata.creationTimestamp',
   },
+  schema: object(
+    'One Cluster API provider at one version.',
+    { spec, status: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } },
+    ['spec'],
+  ),
 };

@@ -1,4 +1,4 @@
-import type { Manifest } from '../kube/objects.ts';
+import { crdOf } from '../kube/crd.ts';
 import { OPERATION, PHASES } from './operation.ts';
 
 const text = (description: string) => ({ type: 'string', description });
@@ -36,43 +36,23 @@ const status = {
   },
 };
 
-export const operationCrd: Manifest = {
-  apiVersion: 'apiextensions.k8s.io/v1',
-  kind: 'CustomResourceDefinition',
-  metadata: { name: 'operations.onkube.dev' },
-  spec: {
-    group: 'onkube.dev',
-    scope: 'Namespaced',
-    names: {
-      kind: OPERATION.kind,
-      plural: 'operations',
-      singular: 'operation',
-      shortNames: ['ops'],
-      categories: ['onkube'],
-    },
-    versions: [
-      {
-        name: 'v1alpha1',
-        served: true,
-        storage: true,
-        subresources: { status: {} },
-        additionalPrinterColumns: [
-          { name: 'Phase', type: 'string', jsonPath: '.status.phase' },
-          { name: 'Done', type: 'string', jsonPath: '.status.done' },
-          { name: 'Step', type: 'string', jsonPath: '.status.step' },
-          { name: 'Lock', type: 'string', jsonPath: '.spec.lock' },
-          { name: 'Age', type: 'date', jsonPath: '.metadata.creationTimestamp' },
-          { name: 'Message', type: 'string', jsonPath: '.status.message' },
-        ],
-        schema: {
-          openAPIV3Schema: {
-            type: 'object',
-            description: "A plan of steps that onkube carries out. It runs only in a service's own namespace.",
-            required: ['spec'],
-            properties: { spec, status },
-          },
-        },
-      },
-    ],
+export const operationCrd = crdOf({
+  ...OPERATION,
+  plural: 'operations',
+  namespaced: true,
+  aliases: { shortNames: ['ops'], categories: ['onkube'] },
+  columns: {
+    Phase: '.status.phase',
+    Done: '.status.done',
+    Step: '.status.step',
+    Lock: '.spec.lock',
+    Age: '.metadata.creationTimestamp',
+    Message: '.status.message',
   },
-};
+  schema: {
+    type: 'object',
+    description: "A plan of steps that onkube carries out. It runs only in a service's own namespace.",
+    required: ['spec'],
+    properties: { spec, status },
+  },
+});

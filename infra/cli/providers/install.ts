@@ -1,11 +1,11 @@
 import { Busy } from '../../../functions/provider-install/cluster/lock.ts';
-import { crd } from '../../../functions/provider-install/crd.ts';
 import { describeInstance, labelOf } from '../../../functions/provider-install/provider.ts';
 import { maskOf } from '../../../functions/provider-install/release/mask.ts';
 import { PROVIDER_INSTALL } from '../../../functions/provider-install/resource.ts';
 import type { Session } from '../../../functions/provider-install/session.ts';
 import { readiness } from '../../../shared/kube/readiness.ts';
 import { RefusedError } from '../../../shared/support/errors.ts';
+import { providerInstallCrd } from '../../manifests/crds.ts';
 import { installCrds } from '../../manifests/install.ts';
 import { carryOut, failure, patiently, type Patience } from './carry-out.ts';
 import { deploymentsOf, isAvailable } from './list.ts';
@@ -17,7 +17,8 @@ async function checkAndRecord(session: Session, releases: LocalRelease[], asked:
   const { kube, namespace } = session;
   const items = await checkQueue(session, releases, asked);
   for (const item of items) configMapOf(item, namespace);
-  for (const created of await installCrds(kube, { crds: [crd], namespace })) session.progress(`created ${created}`);
+  for (const created of await installCrds(kube, { crds: [providerInstallCrd], namespace }))
+    session.progress(`created ${created}`);
   // The core comes last, so that a service finds the other providers' upgrades when it judges the core's.
   for (const item of items.toReversed()) await record(session, item);
   return items;

@@ -1,5 +1,5 @@
-import { crd } from '../../../functions/provider-install/crd.ts';
 import { messageOf } from '../../../shared/support/errors.ts';
+import { providerInstallCrd } from '../../manifests/crds.ts';
 import type { Stage, Story } from '../story.ts';
 import { sampleRepository } from './provider-install/releases.ts';
 
@@ -29,7 +29,7 @@ export default {
   title: 'A Cluster API provider is installed twice, and the second time writes nothing',
   order: 40,
   scripted: ['the provider, which is made up', 'the kubelet'],
-  crds: [crd],
+  crds: [providerInstallCrd],
 
   async play(stage) {
     const { audit } = stage.controlPlane;

@@ -8,13 +8,13 @@ import { getCACertificates, setDefaultCACertificates } from 'node:tls';
 import { gzipSync } from 'node:zlib';
 import { eventually, resourceEvent, runFunction, startService, type RunningService } from 'onkube/testing';
 import { beforeAll, describe, expect, it } from 'vitest';
-import { crd } from '../../../functions/provider-install/crd.ts';
 import handler from '../../../functions/provider-install/handler.ts';
 import { sampleRelease } from '../../../infra/demo/stories/provider-install/releases.ts';
+import { providerInstallCrd } from '../../../infra/manifests/crds.ts';
 import { tempFolder, useControlPlane } from '../../support/index.ts';
 import { commands, containerOf, CORE, HOME, infra, INSTALL, partsOf, writesDuring, type Sample } from './support.ts';
 
-const plane = useControlPlane({ crds: [crd] });
+const plane = useControlPlane({ crds: [providerInstallCrd] });
 const BOMB = gzipSync(Buffer.alloc(64 * 1024 * 1024 + 1, '#'));
 let account: Awaited<ReturnType<typeof plane.createUser>>;
 

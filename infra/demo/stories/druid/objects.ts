@@ -1,4 +1,5 @@
 import type { Manifest } from 'onkube';
+import { crdOf } from '../../../../shared/kube/crd.ts';
 
 export const DRUID = { apiVersion: 'druid.apache.org/v1alpha1', kind: 'Druid' } as const;
 
@@ -16,33 +17,18 @@ const STATUS = {
 };
 
 /** Stands in for the Druid operator's own CRD. */
-export const druidCrd: Manifest = {
-  apiVersion: 'apiextensions.k8s.io/v1',
-  kind: 'CustomResourceDefinition',
-  metadata: { name: 'druids.druid.apache.org' },
-  spec: {
-    group: 'druid.apache.org',
-    scope: 'Namespaced',
-    names: { kind: 'Druid', plural: 'druids' },
-    versions: [
-      {
-        name: 'v1alpha1',
-        served: true,
-        storage: true,
-        subresources: { status: {} },
-        schema: {
-          openAPIV3Schema: {
-            type: 'object',
-            properties: {
-              spec: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true },
-              status: { type: 'object', properties: STATUS },
-            },
-          },
-        },
-      },
-    ],
+export const druidCrd = crdOf({
+  ...DRUID,
+  plural: 'druids',
+  namespaced: true,
+  schema: {
+    type: 'object',
+    properties: {
+      spec: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true },
+      status: { type: 'object', properties: STATUS },
+    },
   },
-};
+});
 
 export const nodeGroup = (nodeType: string, more: object = {}) => ({
   nodeType,

@@ -1,5 +1,6 @@
 // The objects that Rook makes for monitors, with the names and labels that it gives them.
 import type { KubeObject, Manifest } from 'onkube';
+import { crdOf } from '../../../../shared/kube/crd.ts';
 
 export const CLAIM = { apiVersion: 'v1', kind: 'PersistentVolumeClaim' } as const;
 export const DEPLOYMENT = { apiVersion: 'apps/v1', kind: 'Deployment' } as const;
@@ -11,25 +12,7 @@ export const CLAIM_TEMPLATE = {
 };
 
 /** Stands in for Rook's own CRD. */
-export const cephClusterCrd: Manifest = {
-  apiVersion: 'apiextensions.k8s.io/v1',
-  kind: 'CustomResourceDefinition',
-  metadata: { name: 'cephclusters.ceph.rook.io' },
-  spec: {
-    group: 'ceph.rook.io',
-    scope: 'Namespaced',
-    names: { kind: 'CephCluster', plural: 'cephclusters' },
-    versions: [
-      {
-        name: 'v1',
-        served: true,
-        storage: true,
-        subresources: { status: {} },
-        schema: { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } },
-      },
-    ],
-  },
-};
+export const cephClusterCrd = crdOf({ ...CEPH_CLUSTER, plural: 'cephclusters', namespaced: true });
 
 export interface MonitorOptions {
   canary?: boolean;

@@ -1,22 +1,11 @@
 // A small management cluster: CRDs that take any fields, one ClusterClass with its templates, and Clusters.
+import { crdOf } from '../../../../shared/kube/crd.ts';
 import type { Manifest } from '../../../../shared/kube/objects.ts';
 
-export const CORE = 'cluster.x-k8s.io/v1beta2';
+const CORE = 'cluster.x-k8s.io/v1beta2';
 
-function crd(group: string, kind: string, plural: string): Manifest {
-  const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
-  return {
-    apiVersion: 'apiextensions.k8s.io/v1',
-    kind: 'CustomResourceDefinition',
-    metadata: { name: `${plural}.${group}` },
-    spec: {
-      group,
-      scope: 'Namespaced',
-      names: { kind, plural },
-      versions: [{ name: 'v1beta2', served: true, storage: true, schema }],
-    },
-  };
-}
+const crd = (group: string, kind: string, plural: string): Manifest =>
+  crdOf({ apiVersion: `${group}/v1beta2`, kind, plural, namespaced: true });
 
 export const crds = [
   crd('cluster.x-k8s.io', 'Cluster', 'clusters'),
