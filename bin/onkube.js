@@ -8,4 +8,4 @@ if (Number(process.versions.node.split('.')[0]) < 24) {
 }
 
 module.enableCompileCache();
-import('../dist/infra/cli/main.js');
+import('../dist/command/main.js');

@@ -3,6 +3,7 @@ import { spawnSync } from 'node:child_process';
 import { cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join, relative } from 'node:path';
+import { bundleCommand } from './bundle-command.js';
 
 const root = join(import.meta.dirname, '../..');
 const dist = join(root, 'dist');
@@ -46,3 +47,4 @@ rmSync(dist, { recursive: true, force: true });
 compile();
 copyAssets();
 writeManifest();
+await bundleCommand(dist, Object.keys(readJson('package.json').dependencies));

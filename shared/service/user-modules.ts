@@ -1,11 +1,10 @@
 // Imports a user's code from any folder, with or without a package.json or a node_modules.
 import { realpathSync } from 'node:fs';
 import { createRequire, registerHooks, type LoadHookSync, type ResolveHookSync } from 'node:module';
-import { extname } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
+import { BUNDLED_COPIES, RUNNING_COPY } from './running-copy.ts';
 import { checkSyntax, runnableSource, SourceError } from './user-source.ts';
 
-const RUNNING_COPY = new URL(`../index${extname(import.meta.filename)}`, import.meta.url).href;
 const OWN_ROOT = new URL('..', import.meta.url).href;
 const SCRIPT = /\.[cm]?[jt]s$/;
 
@@ -48,6 +47,8 @@ const resolve: ResolveHookSync = (specifier, context, next) => {
   const isRequire = context.conditions.includes('require');
   const resolved = resolveForUser(specifier, context, next);
   const { url } = resolved;
+  const copy = BUNDLED_COPIES.get(url);
+  if (copy) return { url: copy, shortCircuit: true };
   const isPackage = !specifier.startsWith('.') && url.includes('/node_modules/');
   if (url.startsWith('file:') && !isPackage && !url.startsWith(OWN_ROOT)) userUrls.add(url);
   return url.endsWith('.json') && !isRequire ? { ...resolved, importAttributes: { type: 'json' } } : resolved;

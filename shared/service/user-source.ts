@@ -1,12 +1,13 @@
 // Turns a user's TypeScript or JavaScript into what Node can run, by what the file holds and not by a package.json.
 import { readFileSync } from 'node:fs';
-import { createRequire, setSourceMapsSupport, stripTypeScriptTypes } from 'node:module';
+import { createRequire, setSourceMapsSupport } from 'node:module';
 import { relative } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { compileFunction } from 'node:vm';
 import type * as Esbuild from 'esbuild';
 import { isRecord } from '../support/records.ts';
 import { decodeUserText } from '../support/user-text.ts';
+import { stripTypes } from './strip-types.ts';
 
 export interface RunnableSource {
   format: 'module' | 'commonjs';
@@ -35,19 +36,6 @@ function compile(source: string, file: string, options: Esbuild.TransformOptions
   }
 }
 
-/** Undefined if Node cannot do it, as with an enum. The call warns that it is experimental, which no user can act on. */
-function stripTypes(source: string): string | undefined {
-  const emitWarning = Reflect.get(process, 'emitWarning');
-  process.emitWarning = () => undefined;
-  try {
-    return stripTypeScriptTypes(source);
-  } catch {
-    return undefined;
-  } finally {
-    process.emitWarning = emitWarning;
-  }
-}
-
 /** Whether an import may name a type without saying `type`. Stripping leaves it in, and it then fails to link. */
 function mayImportType(source: string, stripped: string): boolean {
   const clauses = [...stripped.matchAll(/\bimport\s+([\w$\s,]*(?:\{[^}]*\})?)\s*from\b/g)];
@@ -63,7 +51,7 @@ function mayImportType(source: string, stripped: string): boolean {
 
 function toJavaScript(source: string, file: string): string {
   if (!isTypeScript(file)) return source;
-  const stripped = stripTypes(source);
+  const stripped = stripTypes(source, file);
   const hasDecorator = /^\s*@\w/m.test(source);
   return stripped === undefined || hasDecorator || mayImportType(source, stripped) ? compile(source, file) : stripped;
 }
