@@ -8,7 +8,7 @@ export type Draft = Operation & { status: OperationStatus };
 
 const MOST_CONFLICTS = 20;
 
-export const draftOf = (operation: Operation): Draft => ({
+const draftOf = (operation: Operation): Draft => ({
   ...operation,
   status: structuredClone(operation.status ?? {}),
 });

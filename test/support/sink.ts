@@ -66,5 +66,3 @@ export async function startSink(defer?: Defer) {
   }, defer);
   return sink;
 }
-
-export type Sink = Awaited<ReturnType<typeof startSink>>;

@@ -15,7 +15,7 @@ export function mapsAt(value: unknown, path: string): Fields[] {
   return path.split('.').reduce(step, [value].filter(isFields));
 }
 
-export const groupOf = ({ apiVersion }: Kind): string => apiVersion.slice(0, Math.max(0, apiVersion.indexOf('/')));
+const groupOf = ({ apiVersion }: Kind): string => apiVersion.slice(0, Math.max(0, apiVersion.indexOf('/')));
 
 /** The same for every version of a kind. */
 export const groupKindOf = (kind: Kind): string => `${kind.kind}.${groupOf(kind)}`;

@@ -1,4 +1,4 @@
-import { controllerOf, describeObject, readiness, type Kube, type ObjectOf, type Step } from 'onkube';
+import { clusterConfig, controllerOf, describeObject, readiness, type Kube, type ObjectOf, type Step } from 'onkube';
 import { skip, type Effect, type Skip } from '../decision.ts';
 import { POD, type NODE } from '../kinds.ts';
 import { optOutOf, ownersOf } from '../opt-out.ts';
@@ -8,14 +8,14 @@ type Node = ObjectOf<typeof NODE>;
 
 /** Shared with rolling-restart, so that the two never take nodes out at the same time. */
 export const NODE_LOCK = 'nodes';
-const CONTROL_PLANE_LABELS = ['node-role.kubernetes.io/control-plane', 'node-role.kubernetes.io/master'];
 /** A dead node never confirms that its pods have gone. */
 const SKIP_WAIT_FOR_DELETE = '5m';
 
-export function nodeOutOfScope({ metadata: { labels = {} } }: Node, rules: NodeRules): Skip | undefined {
+export function nodeOutOfScope(node: Node, rules: NodeRules): Skip | undefined {
+  const { labels = {} } = node.metadata;
   if (Object.entries(rules.nodeSelector).some(([key, value]) => labels[key] !== value))
     return skip('OutOfScope', 'it does not match with.nodeSelector');
-  if (rules.controlPlane || !CONTROL_PLANE_LABELS.some((label) => label in labels)) return undefined;
+  if (rules.controlPlane || !clusterConfig.isMaster(node)) return undefined;
   return skip('OutOfScope', 'it is part of the control plane; with.controlPlane allows that');
 }
 

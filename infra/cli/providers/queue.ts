@@ -36,7 +36,7 @@ export interface Item {
   resource: ProviderInstall | undefined;
 }
 
-export const resourceNameOf = (instance: Placed): string => `${labelOf(instance)}.${instance.namespace}`;
+const resourceNameOf = (instance: Placed): string => `${labelOf(instance)}.${instance.namespace}`;
 
 /** Where a resource installs, or would. Empty for one that names no namespace and has not been admitted. */
 export const namespaceOf = ({ spec, status }: ProviderInstall): string =>

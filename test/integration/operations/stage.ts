@@ -12,7 +12,7 @@ import { getOperation, listOperations } from '../../../shared/operations/operati
 import { viewOf } from '../../../shared/operations/view.ts';
 import { PROJECT_ROOT } from '../../support/index.ts';
 
-export const FIXTURES = join(PROJECT_ROOT, 'test/fixtures/operations');
+const FIXTURES = join(PROJECT_ROOT, 'test/fixtures/operations');
 export const TOKEN = 'hunter2-hunter2';
 
 export interface Received {

@@ -49,7 +49,7 @@ export function until(steps: Step[], says: string) {
   return steps.slice(0, last + 1);
 }
 
-export const idOf = (name: string) => name.replace('rook-ceph-mon-', '');
+const idOf = (name: string) => name.replace('rook-ceph-mon-', '');
 
 /** The monitors whose claims exist and are not being deleted. */
 export async function claimsOf({ kube, namespace }: ScriptedRook) {
