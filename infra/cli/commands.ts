@@ -3,18 +3,17 @@ import type { Command } from 'commander';
 type Loader = () => Promise<{ register: (program: Command) => void }>;
 
 const pauses: Loader = () => import('./commands/pause.ts');
-const projects: Loader = () => import('./commands/init.ts');
 
 /** Every command, in the order that `--help` lists them. */
 export const commands = new Map<string, Loader>([
-  ['init', projects],
+  ['init', () => import('./commands/init.ts')],
   ['dev', () => import('./commands/dev.ts')],
   ['invoke', () => import('./commands/invoke.ts')],
   ['plan', () => import('./commands/plan.ts')],
   ['run', () => import('./commands/run.ts')],
   ['serve', () => import('./commands/serve.ts')],
   ['check', () => import('./commands/check.ts')],
-  ['schema', projects],
+  ['schema', () => import('./commands/schema.ts')],
   ['build', () => import('./commands/build.ts')],
   ['manifests', () => import('./commands/manifests.ts')],
   ['deploy', () => import('./commands/deploy.ts')],

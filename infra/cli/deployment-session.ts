@@ -3,8 +3,7 @@ import type { Write } from '../../shared/kube/kube.ts';
 import { printable } from '../../shared/support/text.ts';
 import { FIELD_MANAGER, type Session } from '../deploy/session.ts';
 import type { CommonOptions } from './options.ts';
-import { print } from './output.ts';
-import { warn } from './release.ts';
+import { print, warn } from './output.ts';
 
 /** Connects, and says to which cluster. Resolves to how many writes the work made, or would have in a dry run. */
 export async function inSession(

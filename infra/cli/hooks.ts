@@ -1,15 +1,12 @@
-// What `run`, `serve` and `check` do about a service's synchronous hooks.
+// How `run` and `serve` serve a service's synchronous hooks.
 import { once } from 'node:events';
 import type { Command } from 'commander';
-import { patchesHandler } from '../../shared/hooks/extension.ts';
-import { lockFileOf, readLock } from '../../shared/hooks/lock/file.ts';
-import { breachesOf, describeBreaches } from '../../shared/hooks/lock/freeze.ts';
 import type { Host } from '../../shared/host/listener.ts';
 import type { Service } from '../../shared/service/service.ts';
-import { shortPath } from '../../shared/service/user-source.ts';
-import { RefusedError, UsageError } from '../../shared/support/errors.ts';
+import { UsageError } from '../../shared/support/errors.ts';
 import type { Log } from '../../shared/telemetry/log.ts';
 import { wholeNumber } from './options.ts';
+import { checkFrozen } from './patches/check-frozen.ts';
 
 export interface HookOptions {
   hooksPort?: number;
@@ -33,16 +30,6 @@ export function withHookOptions(command: Command): Command {
 
 export const asksForHooks = ({ hooksPort, tlsCert, tlsKey }: HookOptions): boolean =>
   (hooksPort ?? tlsCert ?? tlsKey) !== undefined;
-
-/** Throws a RefusedError if a frozen version has changed or gone. Returns a warning if any is not frozen. */
-export async function checkFrozen({ file, hooks }: Service): Promise<string[]> {
-  const lockFile = shortPath(lockFileOf(file));
-  const lock = await readLock(lockFile);
-  const breaches = breachesOf(hooks, lock);
-  if (breaches.length > 0) throw new RefusedError(describeBreaches(breaches, lockFile));
-  const open = [...(hooks?.versions.keys() ?? [])].map(patchesHandler).filter((handler) => !(handler in lock));
-  return open.length > 0 ? [`${lockFile}: nothing guards ${open.join(', ')} yet; run onkube patches freeze`] : [];
-}
 
 /** Serves the hooks if the options ask for it. It refuses a changed version: no answer replaces no Machine. */
 export async function startHooksFor(

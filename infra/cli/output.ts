@@ -6,6 +6,10 @@ export function print(text: string): void {
   process.stdout.write(`${text}\n`);
 }
 
+export function warn(text: string): void {
+  console.error(`warning: ${text}`);
+}
+
 export function printJson(value: unknown): void {
   print(JSON.stringify(value, undefined, 2));
 }

@@ -6,6 +6,7 @@ import type { Service } from '../../shared/service/service.ts';
 import type { Release } from '../manifests/container.ts';
 import { warningsAboutFiles } from '../manifests/values.ts';
 import type { CommonOptions } from './options.ts';
+import { warn } from './output.ts';
 
 export interface ReleaseOptions extends CommonOptions {
   target?: DeployTarget | undefined;
@@ -22,10 +23,6 @@ export const imageOption = (): Option =>
 
 export const targetOption = (choices: readonly string[]): Option =>
   new Option('--target <target>', 'what the service runs on (default: provider.name)').choices(choices);
-
-export function warn(text: string): void {
-  console.error(`warning: ${text}`);
-}
 
 export const imageFor = (service: Service, options: ReleaseOptions): string | undefined =>
   options.image ?? settingsOf(service).image;

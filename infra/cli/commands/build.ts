@@ -8,9 +8,9 @@ import { assembleImage, writeArchive } from '../../image/archive.ts';
 import { readBase } from '../../image/base.ts';
 import { buildFolder, checkReplaceable, replaceFolder, tryOut, UNSET_VARIABLE } from '../../image/build-folder.ts';
 import { sourcesOf } from '../../image/sources.ts';
-import { checkFrozen } from '../hooks.ts';
 import { addCommand, commaList, outputOption, type CommonOptions, type OutputOptions } from '../options.ts';
-import { formatFields, printAs } from '../output.ts';
+import { formatFields, printAs, warn } from '../output.ts';
+import { checkFrozen } from '../patches/check-frozen.ts';
 import { loadServiceFor } from '../service.ts';
 
 interface BuildOptions extends CommonOptions, OutputOptions {
@@ -66,7 +66,7 @@ async function buildIn(work: string, options: BuildOptions): Promise<Built> {
   warnings.push(...(await buildFolder(sources, fresh, { include, external })));
   // External packages are only in the image.
   if (external.length === 0) tryOut(fresh, options.stage);
-  for (const warning of warnings) console.error(`warning: ${warning}`);
+  for (const warning of warnings) warn(warning);
   await replaceFolder(fresh, folder);
   if (!base || archive === undefined) return { folder };
 

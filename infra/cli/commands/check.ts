@@ -3,9 +3,9 @@ import type { Command } from 'commander';
 import { patchesHandler } from '../../../shared/hooks/extension.ts';
 import type { HandlerTarget, Service, ServiceFunction, Trigger } from '../../../shared/service/service.ts';
 import { counted } from '../../../shared/support/text.ts';
-import { checkFrozen } from '../hooks.ts';
 import { addCommand, outputOption, type CommonOptions, type OutputOptions } from '../options.ts';
-import { formatTable, print, printJson } from '../output.ts';
+import { formatTable, print, printJson, warn } from '../output.ts';
+import { checkFrozen } from '../patches/check-frozen.ts';
 import { loadServiceFor } from '../service.ts';
 
 function describeOrigin(origin: HandlerTarget['origin'], service: Service): string {
@@ -44,7 +44,7 @@ function describeTrigger(trigger: Trigger): string {
 
 function printSummary(service: Service, file: string): void {
   const { name, functions, warnings } = service;
-  for (const warning of warnings) console.error(`warning: ${warning}`);
+  for (const warning of warnings) warn(warning);
   const rows = functions.map((fn) => [
     fn.name,
     describeTarget(fn, service),

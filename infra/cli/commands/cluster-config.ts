@@ -1,18 +1,17 @@
-import { InvalidArgumentError, Option, type Command } from 'commander';
+import { Option, type Command } from 'commander';
 import { describeChange, type Spec, type Update } from '../../../shared/cluster-config/index.ts';
 import type { Cluster } from '../../../shared/kube/cluster.ts';
 import { connectCluster } from '../../../shared/kube/connect.ts';
 import { isKubeError } from '../../../shared/kube/errors.ts';
 import type { Kube } from '../../../shared/kube/kube.ts';
 import { controlOperation } from '../../../shared/operations/control.ts';
-import { parseDuration } from '../../../shared/support/duration.ts';
-import { messageOf, RefusedError } from '../../../shared/support/errors.ts';
+import { RefusedError } from '../../../shared/support/errors.ts';
 import { printable } from '../../../shared/support/text.ts';
 import { readSpec } from '../cluster-config/read-file.ts';
 import { admitted, answerTo, operationAhead, submit, updateAfter } from '../cluster-config/request.ts';
 import { followOperation } from '../operations/follow.ts';
-import { printPlan } from '../operations/print-plan.ts';
-import { addCommand, type CommonOptions } from '../options.ts';
+import { formatPlan } from '../operations/print-plan.ts';
+import { addCommand, positiveDuration, type CommonOptions } from '../options.ts';
 import { print } from '../output.ts';
 
 interface Options extends CommonOptions {
@@ -40,7 +39,7 @@ async function showAndRun(cluster: Cluster, kube: Kube, update: Update, options:
   const { namespace = '', operation: name = '', fields = [], before = {}, after = {} } = update;
   const operation = await admitted(kube, namespace, name, options.timeout);
   print(['Changes:', ...fields.map((field) => `  ${printable(describeChange(field, before, after))}`), ''].join('\n'));
-  printPlan(operation);
+  print(formatPlan(operation));
   print('');
   const needsApproval = operation.status?.phase === 'AwaitingApproval';
   if (!options.confirm) {
@@ -69,14 +68,6 @@ async function apply(options: Options): Promise<void> {
   }
 }
 
-function durationArgument(text: string): number {
-  try {
-    return parseDuration(text);
-  } catch (error) {
-    throw new InvalidArgumentError(messageOf(error));
-  }
-}
-
 export function register(program: Command): void {
   const group = program.command('cluster-config').description("Change the cluster's configuration");
   addCommand(group, 'apply', 'Submit a ClusterConfiguration, and print the plan that rolls it out')
@@ -84,7 +75,7 @@ export function register(program: Command): void {
     .option('--confirm', 'approve the plan, and follow it to its end')
     .addOption(
       new Option('--timeout <duration>', 'how long to wait for the service to answer')
-        .argParser(durationArgument)
+        .argParser(positiveDuration)
         .default(60_000, '1m'),
     )
     .action(apply);

@@ -4,10 +4,10 @@ import { UsageError } from '../../../shared/support/errors.ts';
 import { counted } from '../../../shared/support/text.ts';
 import { deploy, deploySecrets } from '../../deploy/deploy.ts';
 import { inSession } from '../deployment-session.ts';
-import { checkFrozen } from '../hooks.ts';
 import { addCommand, positiveDuration } from '../options.ts';
-import { print } from '../output.ts';
-import { imageFor, imageOption, releaseOf, targetOption, warn, type ReleaseOptions } from '../release.ts';
+import { print, warn } from '../output.ts';
+import { checkFrozen } from '../patches/check-frozen.ts';
+import { imageFor, imageOption, releaseOf, targetOption, type ReleaseOptions } from '../release.ts';
 import { loadServiceFor } from '../service.ts';
 
 interface DeployOptions extends ReleaseOptions {

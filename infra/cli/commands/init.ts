@@ -5,7 +5,7 @@ import type { Command } from 'commander';
 import { messageOf, RefusedError } from '../../../shared/support/errors.ts';
 import { forShell, printable } from '../../../shared/support/text.ts';
 import { ARCHIVE, writeArchive } from '../init/own-package.ts';
-import { projectFiles, schemaText, serviceFiles } from '../init/starter.ts';
+import { projectFiles, serviceFiles } from '../init/starter.ts';
 import { addCommand } from '../options.ts';
 import { print, section } from '../output.ts';
 
@@ -61,7 +61,4 @@ export function register(program: Command): void {
   addCommand(program, 'init <dir>', 'Start a project with one function and its test; no file is overwritten').action(
     init,
   );
-  addCommand(program, 'schema', 'Print the JSON Schema of serverless.yaml, for editors').action(() => {
-    print(schemaText().trimEnd());
-  });
 }

@@ -5,7 +5,8 @@ import type { Manifest } from '../../../shared/kube/objects.ts';
 import { ownCrds } from '../../manifests/crds.ts';
 import { renderManifests } from '../../manifests/render.ts';
 import { addCommand } from '../options.ts';
-import { imageFor, imageOption, releaseOf, targetOption, warn, type ReleaseOptions } from '../release.ts';
+import { warn } from '../output.ts';
+import { imageFor, imageOption, releaseOf, targetOption, type ReleaseOptions } from '../release.ts';
 import { loadServiceFor } from '../service.ts';
 
 interface ManifestsOptions extends Omit<ReleaseOptions, 'target'> {

@@ -1,14 +1,11 @@
 // The files of a new project.
 import manifest from '../../../package.json' with { type: 'json' };
-import { serviceJsonSchema } from '../../../shared/service/json-schema.ts';
-import { builtIns } from '../../built-ins.ts';
+import { editorSchema } from '../commands/schema.ts';
 import { DEPENDENCY } from './own-package.ts';
 
 export type Files = Record<string, string>;
 
 const json = (value: unknown): string => `${JSON.stringify(value, undefined, 2)}\n`;
-
-export const schemaText = (): string => json(serviceJsonSchema([...builtIns.keys()]));
 
 const serviceFile = (name: string): string => `# yaml-language-server: $schema=./serverless.schema.json
 service: ${/^(true|false|null)$/.test(name) ? `"${name}"` : name}
@@ -98,7 +95,7 @@ function packageFile(name: string): string {
 export function serviceFiles(name: string): Files {
   return {
     'serverless.yaml': serviceFile(name),
-    'serverless.schema.json': schemaText(),
+    'serverless.schema.json': json(editorSchema()),
     'functions/check-replicas/handler.ts': HANDLER,
     'functions/check-replicas/handler.test.ts': TEST,
   };

@@ -3,7 +3,7 @@ import { TRACKS } from '../../../shared/operations/plan.ts';
 import { viewOf, type OperationSummary, type StepView } from '../../../shared/operations/view.ts';
 import { formatDuration } from '../../../shared/support/duration.ts';
 import { truncate } from '../../../shared/support/text.ts';
-import { ago, formatFields, formatTable, print } from '../output.ts';
+import { ago, formatFields, formatTable } from '../output.ts';
 
 export const NO_PHASE = 'New';
 const MOST_DETAIL_CHARACTERS = 200;
@@ -53,10 +53,6 @@ export function formatPlan(operation: Operation): string {
   return rows.length === 0
     ? fields
     : `${fields}\n\n${formatTable(['STEP', 'FUNCTION', 'STATE', 'TIME', 'DETAIL'], rows)}`;
-}
-
-export function printPlan(operation: Operation): void {
-  print(formatPlan(operation));
 }
 
 export function formatOperations(summaries: OperationSummary[]): string {

@@ -6,7 +6,7 @@ import { UsageError } from '../../../shared/support/errors.ts';
 import { readUserText } from '../../../shared/support/user-text.ts';
 import { DEFAULT_HOOKS_PORT } from '../hooks.ts';
 import type { CommonOptions } from '../options.ts';
-import { print } from '../output.ts';
+import { print, warn } from '../output.ts';
 import { loadServiceFor } from '../service.ts';
 import { extensionIn } from './extension-in.ts';
 
@@ -54,7 +54,7 @@ export async function printExtensionConfig(options: RegistrationOptions): Promis
   const service = await loadServiceFor(options);
   const registration = { name: service.name, address: addressOf(options, service), ca: await caOf(options, service) };
   const manifest = extensionConfig(extensionIn(service), registration);
-  if (!registration.ca) console.error('warning: without --ca-file or --ca-secret, only a public CA is trusted');
+  if (!registration.ca) warn('without --ca-file or --ca-secret, only a public CA is trusted');
   // kubectl reads YAML 1.1.
   print(stringify(manifest, { version: '1.1', lineWidth: 0 }).trimEnd());
 }

@@ -5,7 +5,7 @@ import { shortPath } from '../../../shared/service/user-source.ts';
 import { RefusedError, UsageError } from '../../../shared/support/errors.ts';
 import { suggestion } from '../../../shared/support/suggest.ts';
 import type { CommonOptions } from '../options.ts';
-import { formatTable, print } from '../output.ts';
+import { formatTable, print, warn } from '../output.ts';
 import { loadServiceFor } from '../service.ts';
 import { extensionIn } from './extension-in.ts';
 
@@ -26,7 +26,7 @@ export async function freezeVersions(options: CommonOptions & { accept?: string[
 
   const warnings = new Set<string>();
   const after = freeze(extension, before, (warning) => warnings.add(warning));
-  for (const warning of warnings) console.error(`warning: ${warning}`);
+  for (const warning of warnings) warn(warning);
   // Two runs that disagree show a clock or a random number in a mutator.
   const [unsteady] = breachesOf(extension, after);
   if (unsteady) {

@@ -5,7 +5,7 @@ import { Ajv } from 'ajv';
 import { describe, expect, it } from 'vitest';
 import { parse } from 'yaml';
 import { serviceNameFor } from '../../../infra/cli/commands/init.ts';
-import { schemaText } from '../../../infra/cli/init/starter.ts';
+import { editorSchema } from '../../../infra/cli/commands/schema.ts';
 import { onkube, PROJECT_ROOT, tempFolder } from '../../support/index.ts';
 
 describe('onkube init', () => {
@@ -45,7 +45,7 @@ describe('onkube init', () => {
 });
 
 describe('the JSON Schema of serverless.yaml', () => {
-  const validate = new Ajv({ strict: false, validateFormats: false }).compile(JSON.parse(schemaText()));
+  const validate = new Ajv({ strict: false, validateFormats: false }).compile(editorSchema());
   const accepts = (entry: string) => validate(parse(`{ service: shop, x-mine: 1, functions: { a: { ${entry} } } }`));
 
   it.each(globSync(['serverless.yaml', 'examples/*/serverless.yaml'], { cwd: PROJECT_ROOT }))('accepts %s', (file) => {

@@ -4,7 +4,7 @@ import { topology } from 'onkube';
 import { describe, expect, it } from 'vitest';
 import { z } from 'zod';
 import { builtIns } from '../../../infra/built-ins.ts';
-import { checkFrozen } from '../../../infra/cli/hooks.ts';
+import { checkFrozen } from '../../../infra/cli/patches/check-frozen.ts';
 import { formatLock, readLock } from '../../../shared/hooks/lock/file.ts';
 import { breachesOf, freeze } from '../../../shared/hooks/lock/freeze.ts';
 import { loadService } from '../../../shared/service/load.ts';

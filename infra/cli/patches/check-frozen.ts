@@ -1,0 +1,16 @@
+import { patchesHandler } from '../../../shared/hooks/extension.ts';
+import { lockFileOf, readLock } from '../../../shared/hooks/lock/file.ts';
+import { breachesOf, describeBreaches } from '../../../shared/hooks/lock/freeze.ts';
+import type { Service } from '../../../shared/service/service.ts';
+import { shortPath } from '../../../shared/service/user-source.ts';
+import { RefusedError } from '../../../shared/support/errors.ts';
+
+/** Throws a RefusedError if a frozen version has changed or gone. Returns a warning if any is not frozen. */
+export async function checkFrozen({ file, hooks }: Service): Promise<string[]> {
+  const lockFile = shortPath(lockFileOf(file));
+  const lock = await readLock(lockFile);
+  const breaches = breachesOf(hooks, lock);
+  if (breaches.length > 0) throw new RefusedError(describeBreaches(breaches, lockFile));
+  const open = [...(hooks?.versions.keys() ?? [])].map(patchesHandler).filter((handler) => !(handler in lock));
+  return open.length > 0 ? [`${lockFile}: nothing guards ${open.join(', ')} yet; run onkube patches freeze`] : [];
+}
