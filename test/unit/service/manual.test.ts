@@ -1,19 +1,16 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { defineFunction } from 'onkube';
 import { describe, expect, it } from 'vitest';
+import { builtIns } from '../../../infra/built-ins.ts';
 import { compileExpression, eventVariables } from '../../../shared/events/expression.ts';
 import { entrySchema } from '../../../shared/service/schema.ts';
 import { TRIGGER_TYPES } from '../../../shared/service/trigger-schema.ts';
 import { PROJECT_ROOT } from '../../support/index.ts';
-import { builtInsOf, load } from './loading.ts';
+import { load } from './loading.ts';
 
 const page = readFileSync(join(PROJECT_ROOT, 'docs/serverless-yaml.md'), 'utf8');
 const [whole = '', composed = ''] = [...page.matchAll(/```yaml\n(.*?)```/gs)].map(([, yaml]) => yaml);
 const handler = "import { defineFunction } from 'onkube';\nexport default defineFunction({ handle() {} });";
-
-const standIn = defineFunction({ events: [{ step: {} }], handle: () => undefined });
-const builtIns = builtInsOf({ 'pvc-cleanup': standIn, 'drain-node': standIn });
 
 describe('the page on serverless.yaml', () => {
   it('has examples that load', async () => {
