@@ -55,5 +55,7 @@ export async function startJob(
       ...from.earlier?.pods,
     },
   };
-  await kube.create(jobManifest(restart, change, before, settings));
+  // The command strategy has the whole configuration in its environment.
+  const confidential = change.config.global?.cloudConfig !== undefined;
+  await kube.create(jobManifest(restart, change, before, settings), { confidential });
 }

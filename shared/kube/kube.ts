@@ -59,7 +59,7 @@ export interface Kube {
   apply(manifest: Manifest, options?: ApplyOptions): Promise<Written>;
 
   /** Creates the object unless one of that name exists, which is returned as `unchanged`. */
-  create(manifest: Manifest, options?: Trial): Promise<Written>;
+  create(manifest: Manifest, options?: Omit<ApplyOptions, 'fieldManager'>): Promise<Written>;
 
   patch(target: Target, patch: Patch, options?: Guard & Trial & { subresource?: 'status' | 'scale' }): Promise<Written>;
 

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { replaceCloudConfigs } from '../../cluster-config/cloud-config.ts';
 import { isRecord } from '../../support/records.ts';
 import { printable, truncate } from '../../support/text.ts';
 import type { Manifest } from '../objects.ts';
@@ -32,6 +33,12 @@ function hidden(values: unknown, before: unknown, chosen: RegExp): Record<string
   return Object.fromEntries(entries.map(([key, value]) => [key, chosen.test(key) ? hide(key, value) : String(value)]));
 }
 
+function withoutCloudConfigs(object: Manifest, before: Manifest | undefined): Manifest {
+  const old = new Set<string>();
+  if (before) replaceCloudConfigs(before, (text) => old.add(text));
+  return replaceCloudConfigs(object, (text) => (old.size === 0 || old.has(text) ? '(hidden)' : '(hidden, changed)'));
+}
+
 function shown(object: Manifest, before: Manifest | undefined): Manifest {
   const safe = withoutServerFields(object);
   const { annotations } = safe.metadata;
@@ -39,7 +46,7 @@ function shown(object: Manifest, before: Manifest | undefined): Manifest {
   for (const field of isSecret(object) ? ['data', 'stringData'] : []) {
     if (field in safe) safe[field] = hidden(safe[field], before?.[field], /(?:)/);
   }
-  return safe;
+  return withoutCloudConfigs(safe, before);
 }
 
 /** The parts of a value that the other does not share. */
