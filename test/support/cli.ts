@@ -39,19 +39,21 @@ process.once('exit', () => {
   for (const child of running) child.kill('SIGKILL');
 });
 
+/** Kills the child if it is still there when this process exits. */
+export function endWithThisProcess(child: ChildProcess): void {
+  running.add(child);
+  child.once('close', () => running.delete(child));
+}
+
 /** Runs a program to its end. One that hangs is killed after ten minutes, or when this process exits. */
 export async function runProgram(program: string, args: string[], options: RunOptions = {}): Promise<Finished> {
   const { env, cwd, input } = options;
   const child = spawn(program, args, { cwd, env: childEnv(env), timeout: 600_000, killSignal: 'SIGKILL' });
-  running.add(child);
+  endWithThisProcess(child);
   child.stdin.on('error', () => undefined).end(input);
   const ended = new Promise<number | null>((resolve, reject) => child.once('close', resolve).once('error', reject));
-  try {
-    const [status, stdout, stderr] = await Promise.all([ended, text(child.stdout), text(child.stderr)]);
-    return { status, stdout, stderr };
-  } finally {
-    running.delete(child);
-  }
+  const [status, stdout, stderr] = await Promise.all([ended, text(child.stdout), text(child.stderr)]);
+  return { status, stdout, stderr };
 }
 
 /** Runs the `onkube` command from source. */

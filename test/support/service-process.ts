@@ -5,7 +5,7 @@ import { eventually } from 'onkube/testing';
 import { onTestFinished } from 'vitest';
 import type { DeadLetterView, FunctionView, RunView } from '../../shared/runtime/caretaker.ts';
 import type { Readiness } from '../../shared/runtime/runtime.ts';
-import { childEnv, ONKUBE_ARGS } from './cli.ts';
+import { childEnv, endWithThisProcess, ONKUBE_ARGS } from './cli.ts';
 import type { Defer } from './sink.ts';
 
 export interface ProcessOptions {
@@ -31,6 +31,7 @@ export async function spawnService(options: ProcessOptions, defer: Defer = onTes
   });
   const runArgs = ['run', '--config', config, '--state', state, '--port', '0', ...args];
   const child = spawn(process.execPath, [...ONKUBE_ARGS, ...runArgs], { env, stdio: ['ignore', 'pipe', 'pipe'] });
+  endWithThisProcess(child);
   let output = '';
   for (const stream of [child.stdout, child.stderr])
     stream.setEncoding('utf8').on('data', (text: string) => (output += text));

@@ -1,60 +1,112 @@
-// Compares what arrived with a record of the changes that was kept without onkube.
-import type { Received } from '../../support/sink.ts';
+// Compares what arrived with a record of the changes that was kept without onkube. It imports nothing of onkube's.
 
 export interface Change {
   name: string;
   uid: string;
-  /** Absent for a delete. */
-  version?: string;
+  /** Both are absent for a delete. */
+  version?: string | undefined;
+  content?: string | undefined;
 }
 
+export interface Post {
+  id: string;
+  subject: string;
+  acknowledged: boolean;
+}
+
+/** One request to the target. Without a change, it holds a posted event. */
+export interface Delivery {
+  id: string;
+  change?: Change | undefined;
+  accepted: boolean;
+}
+
+/** Each list is in the order in which things happened. */
 export interface Evidence {
-  /** In the order in which they were made. */
   changes: Change[];
-  posted: { id: string; subject: string; acknowledged: boolean }[];
-  attempts: Received[];
-  accepted: Received[];
+  /** How many changes had been made, each time that the objects stood still until onkube had caught up. */
+  standstills: number[];
+  posts: Post[];
+  deliveries: Delivery[];
 }
 
-const nameOfChange = ({ name, uid, version }: Change) => `${name} ${uid} ${version ?? 'deleted'}`;
+const nameOfChange = ({ name, uid, version, content }: Change) =>
+  `${name} ${uid} ${version === undefined ? 'deleted' : `at ${version} with ${content}`}`;
 
-/** Names a delivery as the record does. */
-function nameOf({ event }: Received): string {
-  if (!event.type.startsWith('dev.onkube.resource.')) return event.id;
-  const { name, uid, resourceVersion } = event.data.object.metadata;
-  return nameOfChange({ name, uid, version: event.type.endsWith('.deleted') ? undefined : resourceVersion });
+const nameOf = ({ id, change }: Delivery) => (change ? nameOfChange(change) : id);
+
+/** Where each event stands, and in which line. A post that was not acknowledged may be stored late, so it is in none. */
+function placesOf({ changes, posts }: Evidence) {
+  const places = new Map<string, { line: string | undefined; place: number }>();
+  for (const [place, change] of changes.entries())
+    places.set(nameOfChange(change), { line: `object ${change.name}`, place });
+  for (const [place, { id, subject, acknowledged }] of posts.entries())
+    places.set(id, { line: acknowledged ? `subject ${subject}` : undefined, place });
+  return places;
 }
 
-function* faultsOfDeliveries({ changes, posted, attempts }: Evidence) {
-  const places = new Map(
-    [...changes.map(nameOfChange), ...posted.map(({ id }) => id)].map((name, place) => [name, place]),
-  );
-  const ids = new Map<string, string>();
-  const reached = new Map<string | undefined, number>();
-  for (const received of attempts) {
-    const name = nameOf(received);
-    const { id, subject } = received.event;
-    const place = places.get(name);
-    if (place === undefined) yield `invented: ${name}`;
-    else if (ids.has(name)) {
-      if (ids.get(name) !== id) yield `repeated under another id: ${name}`;
-    } else {
-      if (place < (reached.get(subject) ?? 0)) yield `out of order: ${name}`;
-      reached.set(subject, place);
-      ids.set(name, id);
-    }
+/** A repeat counts too: one that followed a later change would leave the target with an old state. */
+function* inventionsAndDisorder(evidence: Evidence) {
+  const places = placesOf(evidence);
+  const reached = new Map<string, number>();
+  for (const name of evidence.deliveries.map(nameOf)) {
+    const known = places.get(name);
+    if (!known) yield `invented: ${name}`;
+    else if (known.line === undefined) continue;
+    else if (known.place < (reached.get(known.line) ?? 0)) yield `out of order: ${name}`;
+    else reached.set(known.line, known.place);
   }
 }
 
-function* losses({ changes, posted, attempts, accepted }: Evidence) {
-  const handled = new Set(accepted.map(nameOf));
-  const seen = new Set(attempts.map(nameOf).map((name) => name.split(' ')[1]));
-  for (const last of new Map(changes.map((change) => [change.uid, change])).values()) {
-    const owed = last.version !== undefined || seen.has(last.uid);
-    if (owed && !handled.has(nameOfChange(last))) yield `lost: ${nameOfChange(last)}`;
+function* wrongIds({ deliveries }: Evidence) {
+  const [ids, names] = [new Map<string, string>(), new Map<string, string>()];
+  for (const delivery of deliveries) {
+    const [name, { id }] = [nameOf(delivery), delivery];
+    if ((ids.get(name) ?? id) !== id) yield `repeated under another id: ${name}`;
+    if ((names.get(id) ?? name) !== name) yield `under the id of another event: ${name}`;
+    ids.set(name, id);
+    names.set(id, name);
   }
-  for (const { id, acknowledged } of posted) if (acknowledged && !handled.has(id)) yield `lost: ${id}`;
+}
+
+/** The state of each object at each standstill, and at the end. So a later change cannot hide a loss. */
+function* finalStates({ changes, standstills }: Evidence) {
+  let from = 0;
+  for (const to of [...standstills, changes.length]) {
+    yield* new Map(changes.slice(from, to).map((change) => [change.uid, change])).values();
+    from = to;
+  }
+}
+
+function* losses(evidence: Evidence) {
+  const { posts, deliveries } = evidence;
+  const handled = new Set(deliveries.filter(({ accepted }) => accepted).map(nameOf));
+  const seen = new Set(deliveries.map(({ change }) => change?.uid));
+  const owed = [
+    ...[...finalStates(evidence)]
+      .filter(({ uid, version }) => version !== undefined || seen.has(uid))
+      .map(nameOfChange),
+    ...posts.filter(({ acknowledged }) => acknowledged).map(({ id }) => id),
+    // What was offered once has been stored, and must be offered until it is accepted.
+    ...deliveries.map(nameOf),
+  ];
+  for (const name of new Set(owed)) if (!handled.has(name)) yield `lost: ${name}`;
 }
 
 /** Every way in which the promise was broken. */
-export const judge = (evidence: Evidence): string[] => [...faultsOfDeliveries(evidence), ...losses(evidence)];
+export const judge = (evidence: Evidence): string[] => [
+  ...new Set([...inventionsAndDisorder(evidence), ...wrongIds(evidence), ...losses(evidence)]),
+];
+
+export function tally({ changes, posts, deliveries }: Evidence) {
+  const accepted = deliveries.filter((delivery) => delivery.accepted);
+  const delivered = new Set(accepted.map(nameOf)).size;
+  return {
+    'changes made': changes.length,
+    'events posted': posts.length,
+    'of those, acknowledged': posts.filter(({ acknowledged }) => acknowledged).length,
+    'events delivered': delivered,
+    'attempts that failed': deliveries.length - accepted.length,
+    'repeats after success': accepted.length - delivered,
+  };
+}
