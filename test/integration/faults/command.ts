@@ -37,7 +37,7 @@ export function readFlags<Name extends string>(defaults: Record<Name, number>) {
 }
 
 export function printRows(rows: Record<string, number | string>): void {
-  for (const [name, value] of Object.entries(rows)) console.log(`  ${name.padEnd(44)}${String(value).padStart(8)}`);
+  for (const [name, value] of Object.entries(rows)) console.log(`  ${name.padEnd(44)}${String(value).padStart(12)}`);
   console.log();
 }
 
