@@ -50,8 +50,9 @@ export function createStepCaller(functions: ServiceFunction[], invoke: Invoker['
     const signal = overdue ? AbortSignal.any([stopping, overdue]) : stopping;
     const key = `${operation.metadata.name}:${step.id}`;
     count(fn.name, 1);
-    const invocation = await invoke(fn, { event: markFresh(event), key, attempt: active.attempt, signal });
-    count(fn.name, -1);
+    const invocation = await invoke(fn, { event: markFresh(event), key, attempt: active.attempt, signal }).finally(() =>
+      count(fn.name, -1),
+    );
     // Being cut off is no fault of the step: the deadline is what fails it.
     const cutOff = overdue?.aborted && invocation.outcome.type === 'retry';
     const reason = active.message ?? 'the call was cut off';
