@@ -1,6 +1,7 @@
 import type { Extension } from '../../../shared/hooks/extension.ts';
-import { fleetInFiles, liveFleet } from '../../../shared/hooks/impact/fleet.ts';
+import { fleetInFiles } from '../../../shared/hooks/impact/fleet-in-files.ts';
 import { impactOf, type ChangedPart, type Impact } from '../../../shared/hooks/impact/impact.ts';
+import { liveFleet } from '../../../shared/hooks/impact/live-fleet.ts';
 import { movesBetween, type Move } from '../../../shared/hooks/impact/moves.ts';
 import { connectCluster } from '../../../shared/kube/connect.ts';
 import { canonicalJson } from '../../../shared/support/hash.ts';

@@ -3,7 +3,7 @@ import { topology } from 'onkube';
 import { describe, expect, it } from 'vitest';
 import { stringify } from 'yaml';
 import { cluster, clusterClass, listed } from '../../../infra/demo/stories/topology-patches/objects.ts';
-import { fleetInFiles } from '../../../shared/hooks/impact/fleet.ts';
+import { fleetInFiles } from '../../../shared/hooks/impact/fleet-in-files.ts';
 import { impactOf, type Impact } from '../../../shared/hooks/impact/impact.ts';
 import { movesBetween } from '../../../shared/hooks/impact/moves.ts';
 import { onkube, tempFolder, upstreamFile } from '../../support/index.ts';
