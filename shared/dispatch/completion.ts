@@ -16,7 +16,7 @@ export interface Attempt extends Applicant {
   /** Why the gate dropped the event, if it did. */
   dropped: string | undefined;
   /** The event's link, taken before a handler could change the event. */
-  cause: string;
+  cause: string | undefined;
   startedAt: number;
   endedAt: number;
 }

@@ -5,19 +5,19 @@ import { EventType } from '../events/types.ts';
 import type { Write } from '../kube/kube.ts';
 
 export interface RunLinks {
-  cause: string;
+  cause: string | undefined;
   effects: string[];
 }
 
 /** A deletion gives no version back, and an object is deleted only once. */
 const DELETION = 'deleted';
 
-export function causeLink(event: Envelope): string {
+export function causeLink(event: Envelope): string | undefined {
   if (!isResourceEvent(event)) return event.id;
   const { uid, resourceVersion } = event.data.object.metadata;
   if (event.type === EventType.deleted || event.type === EventType.deleting) return `${uid}@${DELETION}`;
   // A start or a resync announces an old version again, which is not the doing of whoever wrote it.
-  return event.type === EventType.existing ? event.id : `${uid}@${resourceVersion}`;
+  return event.type === EventType.existing ? undefined : `${uid}@${resourceVersion}`;
 }
 
 function writeLinks({ verb, target: { uid }, resourceVersion, dryRun }: Write): string[] {

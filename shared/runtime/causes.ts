@@ -46,7 +46,9 @@ class Walk {
   }
 
   async back(from: RunSummary, event: Envelope): Promise<void> {
-    const claimants = await this.#journal.runs({ causing: causeLink(event), limit: MOST_CLAIMANTS });
+    const causing = causeLink(event);
+    if (causing === undefined) return;
+    const claimants = await this.#journal.runs({ causing, limit: MOST_CLAIMANTS });
     const unseen = claimants.filter(({ id }) => !this.#seen.has(id));
     // Replicas' clocks may disagree, so the time only chooses among several.
     const cause = unseen.find(({ startedAt }) => startedAt <= from.startedAt) ?? unseen.at(-1);

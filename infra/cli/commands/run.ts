@@ -9,6 +9,7 @@ import { createLogger } from '../../../shared/telemetry/logger.ts';
 import { startTracing } from '../../../shared/telemetry/tracing.ts';
 import { deployedOption, type DeployedOptions } from '../deployed.ts';
 import { consolePage } from '../../console/router.ts';
+import { keepHeapSmall } from '../heap.ts';
 import { startHooksFor, withHookOptions, type HookOptions } from '../hooks.ts';
 import { journalIn, journalOption, openJournalFor, type JournalOptions } from '../open-journal.ts';
 import { addCommand, commaList, positiveDuration, wholeNumber, withLogOptions, type LogOptions } from '../options.ts';
@@ -69,6 +70,7 @@ export async function run(options: RunOptions, own?: { log: Log; directory: stri
     deployed,
     ...timing,
   });
+  keepHeapSmall();
   const { runtime } = launched;
   void untilSignalled(runtime.abortRuns.bind(runtime), log).then(runtime.stop.bind(runtime));
   opened.defer(publish(launched.url));

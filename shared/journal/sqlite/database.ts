@@ -8,6 +8,13 @@ const SQLITE_FULL = 13;
 /** ERROR, TOOBIG, CONSTRAINT, MISMATCH and RANGE. */
 const STATEMENT_FAULTS = [1, 18, 19, 20, 25];
 
+/** A page of SQLite's usual 4 KiB holds one ordinary object, and is half empty. */
+const PAGE_BYTES = 8192;
+const MEBIBYTE = 2 ** 20;
+/** The log holds several batches of a large sync, so that a page that each of them changes is copied only once. */
+const SETTINGS = `PRAGMA journal_mode = WAL; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -${16 * 1024};
+  PRAGMA wal_autocheckpoint = ${(24 * MEBIBYTE) / PAGE_BYTES}; PRAGMA journal_size_limit = ${32 * MEBIBYTE}`;
+
 function resultCode(error: unknown): number | undefined {
   const extended = error instanceof Error && 'errcode' in error ? error.errcode : undefined;
   return typeof extended === 'number' ? extended & 0xff : undefined;
@@ -37,6 +44,7 @@ export class Database {
     let db: DatabaseSync | undefined;
     try {
       db = new DatabaseSync(path, { timeout: lockWaitMs });
+      db.exec(`PRAGMA page_size = ${PAGE_BYTES}`);
       // The operating system holds this lock, so it ends with the process however that ends.
       db.exec('PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT');
       const database = new Database(db);
@@ -64,7 +72,7 @@ export class Database {
       const formats = `format ${format}, and this onkube reads up to ${MIGRATIONS.length}`;
       throw new RefusedError(`The journal ${path} has ${formats}. Run the newer onkube that wrote it.`);
     }
-    this.#db.exec('PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 16777216; PRAGMA temp_store = MEMORY');
+    this.#db.exec(SETTINGS);
     if (format === MIGRATIONS.length) return;
     this.transaction(true, () => {
       for (const migration of MIGRATIONS.slice(format)) this.#db.exec(migration);

@@ -25,7 +25,7 @@ export class History {
     );
     if (!links) return;
     const sql = 'INSERT INTO run_links (run, link, is_cause) VALUES ((SELECT max(id) FROM runs), ?, ?)';
-    this.#db.run(sql, links.cause, 1);
+    if (links.cause !== undefined) this.#db.run(sql, links.cause, 1);
     for (const effect of links.effects) this.#db.run(sql, effect, 0);
   }
 
