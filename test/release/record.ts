@@ -1,7 +1,8 @@
 // Records the version in package.json under test/fixtures/released. See docs/compatibility.md.
-import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { homedir, tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { startControlPlane } from 'onkube/testing';
 import { beforeAll, expect, it, onTestFinished } from 'vitest';
 import { ownCrds } from '../../infra/manifests/crds.ts';
 import manifest from '../../package.json' with { type: 'json' };
@@ -14,6 +15,7 @@ import { REAL_HOSTNAME } from './stored/neutral-hostname.ts';
 import { recordBuiltIns } from './stored/record-built-ins.ts';
 import { recordJournal } from './stored/record-journal.ts';
 import { JOURNALS } from './stored/shop.ts';
+import { inspect, SURFACE_FILE } from './surface/surface.ts';
 
 const target = join(RELEASED, manifest.version);
 
@@ -49,5 +51,14 @@ it('records what is stored', async () => {
   for (const kind of JOURNALS) await recordJournal(draft, kind, cluster);
   await recordBuiltIns(draft, cluster);
   writeList(join(draft, 'cluster.json'), await cluster.save());
+  keep(draft);
+});
+
+it('records the surface', async () => {
+  const controlPlane = await startControlPlane();
+  onTestFinished(() => controlPlane.stop());
+  const surfaceOf = await inspect(controlPlane);
+  const draft = tempFolder();
+  writeFileSync(join(draft, SURFACE_FILE), `${(await surfaceOf()).join('\n')}\n`);
   keep(draft);
 });

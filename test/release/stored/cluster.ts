@@ -18,7 +18,7 @@ export interface SavedObject {
 const FILLER = '/onkube/filler';
 const CLUSTER_IDENTITY = '/registry/namespaces/kube-system';
 /** The machines are played anew each time, and the API server makes its own settings and addresses. */
-const UNSAVED = /^\/registry\/(minions|pods|events|ipaddresses|ranges|leases\/kube-[a-z-]+)\//;
+const UNSAVED = /^\/registry\/(minions|pods|events|ipaddresses|servicecidrs|ranges|leases\/kube-[a-z-]+)\//;
 /** Without the cache, a watch resumes from any revision that etcd has, and not only from the API server's start. */
 const API_SERVER_ARGS = ['--storage-media-type=application/json', '--watch-cache=false'];
 
