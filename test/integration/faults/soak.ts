@@ -54,8 +54,8 @@ await runToVerdict(async (setting) => {
   let steps = 0;
   for (let dueMs = SAMPLE_EVERY_MS; dueMs <= minutes * 60_000; dueMs += SAMPLE_EVERY_MS) {
     while (Date.now() - startedAt < dueMs) {
-      await step(witness, steps++);
-      await delay(Math.max(0, startedAt + (steps * EVENTS_PER_STEP * 1000) / rate - Date.now()));
+      // Time that a busy machine loses is not made up, since a burst would raise the peaks.
+      await Promise.all([step(witness, steps++), delay((EVENTS_PER_STEP * 1000) / rate)]);
     }
     const sizes = await sizesOf(stage);
     for (const [name, bytes] of sizes) series.set(name, [...(series.get(name) ?? []), bytes]);
