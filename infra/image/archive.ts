@@ -6,7 +6,7 @@ import { dirname, join } from 'node:path';
 import { messageOf, RefusedError } from '../../shared/support/errors.ts';
 import { USUAL_PATH, variableIn, type Base } from './base.ts';
 import { entriesOf, type Layer } from './layers.ts';
-import { APP_FOLDER, DOCKERFILE, IMAGE_USER, LAUNCHER, launcher } from './layout.ts';
+import { APP_FOLDER, DOCKERFILE, DOCKERIGNORE, IMAGE_USER, LAUNCHER, launcher } from './layout.ts';
 import { writeTar, type TarEntry } from './tar.ts';
 
 export interface Image {
@@ -19,7 +19,7 @@ export interface Image {
 /** The launcher names the base's own Node, so that the base needs no shell and no `env`. */
 async function serviceLayer(folder: string, { node }: Base, file: string): Promise<Layer> {
   const entries = (await entriesOf(folder))
-    .filter(({ name }) => name !== DOCKERFILE)
+    .filter(({ name }) => name !== DOCKERFILE && name !== DOCKERIGNORE.name)
     .map((entry) => (entry.name === LAUNCHER ? { name: LAUNCHER, mode: 0o755, text: launcher(node) } : entry));
   const app = APP_FOLDER.slice(1);
   const placed = entries.map((entry) => ({ ...entry, name: `${app}/${entry.name}` }));

@@ -8,7 +8,15 @@ import { RefusedError, UsageError } from '../../shared/support/errors.ts';
 import { bundle } from './bundle.ts';
 import { isWithin, walk } from './files.ts';
 import { checkIncludes, copyIncludes, isSecretFile } from './includes.ts';
-import { DOCKERFILE, dockerfile, DOCKERFILE_HEADING, LAUNCHER, launcher, SERVICE_FILE } from './layout.ts';
+import {
+  DOCKERFILE,
+  dockerfile,
+  DOCKERFILE_HEADING,
+  DOCKERIGNORE,
+  LAUNCHER,
+  launcher,
+  SERVICE_FILE,
+} from './layout.ts';
 import type { Sources } from './sources.ts';
 
 export interface FolderOptions {
@@ -28,6 +36,7 @@ async function writeFixedFiles({ file }: Sources, out: string): Promise<void> {
   await writeFile(join(out, LAUNCHER), launcher('/usr/bin/env node'));
   await writeFile(join(out, 'package.json'), '{ "type": "module", "private": true }\n');
   await writeFile(join(out, DOCKERFILE), dockerfile());
+  await writeFile(join(out, DOCKERIGNORE.name), DOCKERIGNORE.text);
 }
 
 /** Fills an empty folder, and returns the bundler's warnings. */

@@ -9,6 +9,8 @@ export const LAUNCHER = 'bin/onkube';
 export const MAIN_MODULE = 'lib/onkube.js';
 export const SERVICE_FILE = 'serverless.yaml';
 export const DOCKERFILE = 'Dockerfile';
+/** Running the built folder where it is leaves a journal in it, which Docker must not copy into an image. */
+export const DOCKERIGNORE = { name: '.dockerignore', text: '.onkube\n' };
 /** How a Dockerfile of ours starts. It marks a folder that the next build may replace. */
 export const DOCKERFILE_HEADING = '# Written by `onkube build`, which replaces this whole folder.';
 

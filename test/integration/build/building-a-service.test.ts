@@ -1,6 +1,8 @@
 import { cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join, relative } from 'node:path';
 import { beforeAll, describe, expect, it } from 'vitest';
+import { commands } from '../../../infra/cli/commands.ts';
+import { stateDirectory } from '../../../infra/cli/state.ts';
 import { binaryEvent, call } from '../../support/http.ts';
 import { onkube, runProgram, tempFolder, useControlPlane } from '../../support/index.ts';
 import { handlerSource } from '../../support/service-files.ts';
@@ -105,6 +107,16 @@ describe('a built service, moved away from its sources', () => {
     const { stdout, stderr } = await runProgram(join(built, 'bin/onkube'), ['check'], { cwd: built, env: RUN_ENV });
     expect(stderr).toBe('');
     expect(stdout).toMatch(/drain-node +built-in drain-node/);
+  });
+
+  it('has every command but those that need the sources', async () => {
+    const { stdout } = await runProgram(join(built, 'bin/onkube'), ['--help']);
+    expect([...commands.keys()].filter((name) => !stdout.includes(`\n  ${name} `))).toEqual(['init', 'dev', 'build']);
+  });
+
+  it('keeps the journal of a run in place out of what Docker copies', () => {
+    const journal = relative(built, stateDirectory({ config: join(built, 'serverless.yaml') }));
+    expect(readFileSync(join(built, '.dockerignore'), 'utf8').split('\n')).toContain(dirname(journal));
   });
 
   it('runs a handler with its packages and files, and takes stage, variables and secrets at run time', async () => {
