@@ -23,6 +23,16 @@ const RUNNING_COPY = `
   export const RUNNING_COPY = new URL('index.js', import.meta.url).href;
   export const BUNDLED_COPIES = new Map([[import.meta.resolve('zod'), new URL('zod.js', import.meta.url).href]]);`;
 
+/** Split off on its own, CommonJS would lose its named exports. What is loaded late costs the start nothing anyway. */
+const lateImportsStayOut = {
+  name: 'late-imports-stay-out',
+  setup({ onResolve }) {
+    onResolve({ filter: /^[^./]/ }, ({ kind, path }) =>
+      kind === 'dynamic-import' && path !== 'onkube' ? { path, external: true } : undefined,
+    );
+  },
+};
+
 /** Importing a built-in module reads each of its lazy exports, and so `node:http` would load all of `fetch`. */
 const lazyBuiltIns = {
   name: 'lazy-built-ins',
@@ -69,7 +79,7 @@ export async function bundleCommand(dist, dependencies) {
     platform: 'node',
     target: 'node24',
     external: dependencies.filter((name) => !BUNDLED.includes(name)),
-    plugins: [lazyBuiltIns, ownModules(dist, outdir)],
+    plugins: [lateImportsStayOut, lazyBuiltIns, ownModules(dist, outdir)],
     logLevel: 'warning',
   });
 }

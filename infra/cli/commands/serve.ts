@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import type { serveFunctionPod } from '../../../shared/deployment/function-pod.ts';
 import { surviveStrayErrors } from '../../../shared/function/stray-errors.ts';
 import { isInPod, portFrom } from '../../../shared/host/serve/environment.ts';
 import { serveFunction } from '../../../shared/host/serve/serve-function.ts';
@@ -26,6 +27,10 @@ interface ServeOptions extends CommonOptions, LogOptions, HookOptions, DeployedO
   drainTimeout?: number;
 }
 
+/** Only a function's own pod needs Express, so only it loads it. */
+const serveAsPod: typeof serveFunctionPod = async (...settings) =>
+  (await import('../../../shared/deployment/function-pod.ts')).serveFunctionPod(...settings);
+
 async function serve(name: string, options: ServeOptions): Promise<void> {
   const { env } = process;
   const { host = isInPod(env) ? '0.0.0.0' : '127.0.0.1', port = portFrom(env) } = options;
@@ -45,9 +50,7 @@ async function serve(name: string, options: ServeOptions): Promise<void> {
     // In a pod, a sidecar calls loopback with the Host header of the service.
     const localOnly = isLoopback(host) && !isInPod(env);
     const settings = { service, fn, cluster, log, env, host, port, localOnly };
-    const served = options.deployed
-      ? await (await import('../../../shared/deployment/function-pod.ts')).serveFunctionPod(options.deployed, settings)
-      : await serveFunction(settings);
+    const served = await (options.deployed ? serveAsPod(options.deployed, settings) : serveFunction(settings));
     const signalled = untilSignalled(served.abortRuns, log);
     log.info(`${name} is being served`, { url: served.url });
     if (!isLoopback(host) && !env.ONKUBE_TOKEN)

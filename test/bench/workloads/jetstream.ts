@@ -11,9 +11,9 @@ async function rateWith(replicas: number, servers: number): Promise<number> {
   const { onkube } = await watchersOf(namespace);
   await using started = new AsyncDisposableStack();
   // Nobody has to wait for the Lease of an earlier round to expire.
-  started.defer(
-    async () => void (await (await controlPlane()).kubectl(['delete', 'leases', '--all', '-n', namespace])),
-  );
+  started.defer(async () => {
+    await (await controlPlane()).kubectl(['delete', 'leases', '--all', '-n', namespace]);
+  });
   const nats = started.adopt(await startNats({ count: servers }), ({ stop }) => stop());
   const all = Array.from({ length: replicas }, () => started.use(onkube(['--journal', nats.url])));
   const tallies = () => all.map(({ tally }) => tally).filter(({ calls }) => calls > 0);

@@ -6,8 +6,10 @@ import { pathToFileURL } from 'node:url';
 import { eventually } from 'onkube/testing';
 import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import manifest from '../../../package.json' with { type: 'json' };
+import { binaryEvent, call } from '../../support/http.ts';
 import { childEnv, PROJECT_ROOT, runProgram, tempFolder, useControlPlane } from '../../support/index.ts';
 import { copyOfProject, OUTSIDE_ENV as env, packedArchive, succeed } from '../../support/packed-archive.ts';
+import { spawnServer } from '../serve/serve-kit.ts';
 import { followTutorial } from './tutorial.ts';
 
 const INSTALL_TIMEOUT_MS = 900_000;
@@ -29,6 +31,17 @@ export default defineFunction({
     const name: string = event.data.object.metadata.name;
     await kube.patch(event.data.object, { data: { seen: name } });
   },
+});
+`,
+  'served.yaml':
+    'service: shop\nfunctions:\n  loaded: { handler: loaded.ts, events: [{ cloudevent: { type: ping } }] }\n',
+  'loaded.ts': `import { createRequire } from 'node:module';
+import { defineFunction, resourceData } from 'onkube';
+import { z } from 'zod';
+const sameZod = resourceData({ apiVersion: 'v1', kind: 'Pod' }).constructor === z.ZodObject;
+const hasExpress = () => Object.keys(createRequire(import.meta.url).cache).some((file) => file.includes('/express/'));
+export default defineFunction({
+  handle: (_event, { emit }) => emit({ type: 'loaded', data: { sameZod, express: hasExpress() } }),
 });
 `,
   'stamp.test.ts': `import { runFunction, startControlPlane, startService, tickEvent } from 'onkube/testing';
@@ -94,6 +107,15 @@ describe.each([
         seen: 'prices',
       });
     });
+  });
+
+  it('serves a function from its bundle, with one copy of zod and without Express', async () => {
+    const { url } = await spawnServer(
+      [command, 'serve', 'loaded', '--port', '0', '--config', join(project, 'served.yaml')],
+      env,
+    );
+    const { body } = await call(url, binaryEvent({}));
+    expect(JSON.parse(body)).toEqual({ sameZod: true, express: false });
   });
 
   it('loads every command, and tells its version', async () => {
