@@ -105,7 +105,7 @@ async function expectOperationsToFinish(shop: Shop, recorded: Operation[]) {
   expect(status?.message, 'the key of the repeated call').toContain(steps[2].result.idempotencyKey);
 }
 
-describe.each(releases)('what onkube $version stored', ({ folder: original }) => {
+describe.each(releases)('what onkube $version stored', { timeout: 480_000 }, ({ folder: original }) => {
   let folder: string;
   let cluster: SavableCluster;
 

@@ -18,7 +18,7 @@ it('has a recording of the version in package.json', () => {
   ).toContain(manifest.version);
 });
 
-it('keeps all that any release offered', async ({ annotate }) => {
+it('keeps all that any release offered', { timeout: 480_000 }, async ({ annotate }) => {
   const surfaceOf = await inspect(controlPlane);
   for (const { version, folder } of releases) {
     const released = readFileSync(join(folder, SURFACE_FILE), 'utf8').trimEnd().split('\n');

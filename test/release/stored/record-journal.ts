@@ -14,8 +14,8 @@ import type { SavableCluster } from './cluster.ts';
 import { configMap, startShop, type Account, type JournalKind, type Shop } from './shop.ts';
 import { saveStreams } from './streams.ts';
 
-/** Long enough for the story to end first, so that the tick is a missed one. */
-const TICK_AFTER_MS = 60_000;
+/** The story must end first. The tests wait out the rest, if they run straight after the recording. */
+const TICK_AFTER_MS = 120_000;
 
 function yearlyAt(time: Date): string {
   const fields = [time.getUTCSeconds(), time.getUTCMinutes(), time.getUTCHours(), time.getUTCDate()];

@@ -59,7 +59,7 @@ export async function startShop({ folder, kind, cluster, state, natsUrl, env }: 
           const runs = (await runsOf(name)).filter((run) => run.outcome === outcome);
           return runs.length >= count && Promise.all(runs.map(({ id }) => call('GET', `/api/runs/${id}`)));
         },
-        { what: `${count} of the runs of ${name} to be ${outcome}`, timeoutMs: 120_000 },
+        { what: `${count} of the runs of ${name} to be ${outcome}`, timeoutMs: 180_000 },
       ),
   };
 }

@@ -6,8 +6,8 @@ interface Place {
   path: string;
   /** Whether a user's program supplies this value, and does not receive it. */
   supplied: boolean;
-  /** The exported name that the path starts from. */
-  owner: string;
+  /** Whether it is one of several choices, so that what it requires can be done without. */
+  isChoice?: boolean;
   /** The types that it lies within, to end recursion. */
   within: ts.Type[];
 }
@@ -29,7 +29,8 @@ class Describer {
   readonly #checker: ts.TypeChecker;
   readonly #names = new Map<ts.Type, string>();
   readonly #lines: string[] = [];
-  readonly #demands: { owner: string; line: string }[] = [];
+  readonly #demands: { member: ts.Node | undefined; line: string }[] = [];
+  readonly #handedOut = new Set<ts.Node | undefined>();
   readonly #visited = new Set<string>();
 
   constructor(checker: ts.TypeChecker) {
@@ -48,13 +49,13 @@ class Describer {
       if (isComposite && standsAlone(path) && !this.#names.has(type)) this.#names.set(type, path);
     }
     for (const [path, symbol] of having(ts.SymbolFlags.Value)) {
-      this.#visit(checker.getTypeOfSymbol(symbol), { path, supplied: false, owner: '', within: [] });
+      this.#visit(checker.getTypeOfSymbol(symbol), { path, supplied: false, within: [] });
     }
     for (const { path, type } of types) {
       if (!this.#visited.has(`${path} true`)) this.#visitNamed(type, path, false);
     }
     // A type that onkube also hands out may gain members.
-    const demands = this.#demands.filter(({ owner }) => !this.#visited.has(`${owner} false`));
+    const demands = this.#demands.filter(({ member }) => !this.#handedOut.has(member));
     return [...this.#lines, ...demands.map(({ line }) => line)];
   }
 
@@ -62,7 +63,7 @@ class Describer {
     if (this.#visited.has(`${path} ${supplied}`)) return;
     this.#visited.add(`${path} ${supplied}`);
     this.#lines.push(path);
-    this.#expand(type, { path, supplied, owner: path, within: [] });
+    this.#expand(type, { path, supplied, within: [] });
   }
 
   #visit(given: ts.Type, place: Place): void {
@@ -85,9 +86,8 @@ class Describer {
   #expand(type: ts.Type, place: Place): void {
     const checker = this.#checker;
     if (type.isUnion()) {
-      // What one branch requires, a new branch may too.
       for (const branch of type.types)
-        this.#visit(branch, { ...place, supplied: false, within: [...place.within, type] });
+        this.#visit(branch, { ...place, isChoice: true, within: [...place.within, type] });
     } else if (type.isTypeParameter()) {
       const bound = checker.getBaseConstraintOfType(type);
       if (bound) this.#visit(bound, { ...place, within: [...place.within, type] });
@@ -100,7 +100,7 @@ class Describer {
 
   #expandObject(type: ts.Type, place: Place): void {
     const checker = this.#checker;
-    const { path, supplied, owner } = place;
+    const { path, supplied, isChoice } = place;
     const item = checker.isArrayLikeType(type) ? type.getNumberIndexType() : undefined;
     if (item) return this.#visit(item, { ...place, path: `${path}[]` });
     const awaited = checker.getAwaitedType(type);
@@ -109,7 +109,10 @@ class Describer {
     for (const member of type.getProperties().filter((symbol) => isOwn(symbol) && !isHidden(symbol))) {
       this.#visit(checker.getTypeOfSymbol(member), { ...place, path: `${path}.${member.name}` });
       const isOptional = (member.flags & ts.SymbolFlags.Optional) !== 0;
-      if (supplied && !isOptional) this.#demands.push({ owner, line: requirement(path, member.name) });
+      const declaration = member.declarations?.[0];
+      if (!supplied) this.#handedOut.add(declaration);
+      else if (!isOptional && !isChoice)
+        this.#demands.push({ member: declaration, line: requirement(path, member.name) });
     }
     this.#expandCalls([...type.getCallSignatures(), ...type.getConstructSignatures()], place);
   }
@@ -117,10 +120,13 @@ class Describer {
   #expandCalls(signatures: ts.Signature[], place: Place): void {
     const { path, supplied } = place;
     for (const signature of signatures) {
-      this.#visit(signature.getReturnType(), { ...place, path: `${path}()` });
-      for (const [index, parameter] of signature.parameters.entries()) {
-        const at = { ...place, path: `${path}(${index + 1})`, supplied: !supplied, owner: supplied ? place.owner : '' };
-        this.#visit(this.#checker.getTypeOfSymbol(parameter), at);
+      const result = signature.getReturnType();
+      const parameters = signature.parameters.map((parameter) => this.#checker.getTypeOfSymbol(parameter));
+      // What `defineFunction` gives back is still the user's.
+      const isEcho = this.#nameOf(result) !== undefined && parameters.includes(result);
+      this.#visit(result, { ...place, path: `${path}()`, supplied: supplied || isEcho });
+      for (const [index, type] of parameters.entries()) {
+        this.#visit(type, { ...place, path: `${path}(${index + 1})`, supplied: !supplied });
       }
     }
     if (supplied || signatures.length === 0) return;

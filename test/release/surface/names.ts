@@ -6,9 +6,10 @@ import { parseNatsAddress } from '../../../shared/journal/jetstream/address.ts';
 import { PROJECT_ROOT } from '../../support/folders.ts';
 
 /** Each text that a literal can be. A part of a template that the compiler cannot list becomes `*`. */
-function textsOf(checker: ts.TypeChecker, node: ts.Node): string[] {
+function textsOf(checker: ts.TypeChecker, node: ts.Node, file: ts.SourceFile): string[] {
   if (ts.isStringLiteralLike(node) || ts.isIdentifier(node)) return [node.text];
-  if (!ts.isTemplateExpression(node)) return [];
+  // Asking for types is slow, so only a template that could be a path or one of onkube's names is expanded.
+  if (!ts.isTemplateExpression(node) || !/^`\/|onkube\./.test(node.getText(file))) return [];
   return node.templateSpans.reduce(
     (starts, { expression, literal }) => {
       const type = checker.getTypeAtLocation(expression);
@@ -23,11 +24,11 @@ function textsOf(checker: ts.TypeChecker, node: ts.Node): string[] {
 export function wordsIn(program: ts.Program, paths: RegExp): string[] {
   const checker = program.getTypeChecker();
   const words = new Set<string>();
-  const visit = (node: ts.Node): void => {
-    for (const text of textsOf(checker, node)) words.add(text);
-    ts.forEachChild(node, visit);
+  const visit = (node: ts.Node, file: ts.SourceFile): void => {
+    for (const text of textsOf(checker, node, file)) words.add(text);
+    ts.forEachChild(node, (child) => visit(child, file));
   };
-  for (const file of program.getSourceFiles()) if (paths.test(relative(PROJECT_ROOT, file.fileName))) visit(file);
+  for (const file of program.getSourceFiles()) if (paths.test(relative(PROJECT_ROOT, file.fileName))) visit(file, file);
   return [...words];
 }
 

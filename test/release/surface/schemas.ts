@@ -28,11 +28,11 @@ interface CrdSpec {
   versions: { name: string; served: boolean; schema: { openAPIV3Schema: JsonSchema } }[];
 }
 
-function ownFacts(schema: JsonSchema): string[] {
+function ownFacts(path: string, schema: JsonSchema): string[] {
   const values = schema.enum ?? ('const' in schema ? [schema.const] : undefined);
   const accepted = values?.map((value) => JSON.stringify(value)) ?? [schema.type ?? []].flat();
-  // A default that is an object may gain keys.
-  const hasDefault = 'default' in schema && !isRecord(schema.default);
+  // A default that is an object may gain keys, and an image may be brought up to date.
+  const hasDefault = 'default' in schema && !isRecord(schema.default) && !path.endsWith('.image');
   return hasDefault ? [...accepted, `by default ${JSON.stringify(schema.default)}`] : accepted;
 }
 
@@ -58,7 +58,7 @@ export function schemaSurface(name: string, root: JsonSchema): string[] {
     return [
       path,
       ...required.map((key) => requirement(path, key)),
-      ...branches.flatMap(ownFacts).map((text) => fact(path, text)),
+      ...branches.flatMap((branch) => ownFacts(path, branch)).map((text) => fact(path, text)),
       ...branches
         .flatMap(childrenOf)
         .flatMap(([step, child]) => describe(path + step, child, [...within, ...branches])),

@@ -19,6 +19,8 @@ describe('a change to a module', () => {
     export interface Handle { close(force?: boolean): Promise<{ code: number }> }
     export declare function open(options: Options, retries?: number): Handle;
     export declare class Failure { constructor(reason: string); readonly reason: string; private trace: string }
+    export interface Job { run(input: { at: number }): void }
+    export declare function define(job: Job): Job;
     export declare const LIMIT: number;`;
 
   function surfaceOf(source: string, released?: string[]) {
@@ -42,6 +44,7 @@ describe('a change to a module', () => {
     ['interface Handle {', 'interface Handle { id: string;', []],
     ['interface Hidden', 'export interface Hidden', []],
     ['private trace: string', '', []],
+    ['{ at: number }', '{ at: number; by: string }, context: object', []],
   ])('from "%s" to "%s" gives %j', (from, to, expected) => {
     expect(SOURCE).toContain(from);
     const released = surfaceOf(SOURCE);
