@@ -385,29 +385,3 @@ describe('a dry run', () => {
     expect([await dataOf(), writes]).toEqual([undefined, []]);
   });
 });
-
-describe('watching', () => {
-  const watch = (resourceVersion: string) =>
-    cp.cluster.watch({ ...CONFIG_MAP, namespace }, { resourceVersion, idleTimeoutMs: 60_000, signal: cp.stopped });
-
-  it('delivers changes in order from a version', async () => {
-    const { revision = '' } = await cp.cluster.identify();
-    await kube().apply(configMap());
-    await kube().delete((await kube().apply(configMap({ a: '2' }))).object);
-    const types: string[] = [];
-    for await (const batch of watch(revision)) {
-      types.push(...batch.map(({ type }) => type).filter((type) => type !== 'BOOKMARK'));
-      if (types.length >= 3) break;
-    }
-    expect(types).toEqual(['ADDED', 'MODIFIED', 'DELETED']);
-  });
-
-  it('reports a version that has left the history as Expired', async () => {
-    const { object } = await kube().apply(configMap());
-    await kube().apply(configMap({ a: '2' }));
-    await cp.expireHistory();
-    await eventually(
-      async () => (await failure(Array.fromAsync(watch(object.metadata.resourceVersion)))).reason === 'Expired',
-    );
-  });
-});

@@ -1,11 +1,10 @@
 // No controller runs here, as in the plainest of test clusters.
-import { hostname } from 'node:os';
 import { messageOf } from 'onkube';
 import { eventually } from 'onkube/testing';
-import { afterEach, beforeAll, describe, expect, it } from 'vitest';
+import { beforeAll, describe, expect, it } from 'vitest';
 import { inventoryEntry } from '../../../functions/provider-install/cluster/inventory.ts';
 import { sampleObjects } from '../../../infra/demo/stories/provider-install/releases.ts';
-import { runProgram, useControlPlane } from '../../support/index.ts';
+import { useControlPlane } from '../../support/index.ts';
 import {
   certManagerCrds,
   commands,
@@ -17,6 +16,7 @@ import {
   INSTALL,
   partsOf,
   provider,
+  recordedFor,
   repositoryOf,
   writesDuring,
   type Sample,
@@ -28,13 +28,6 @@ const get = (ref: { apiVersion: string; kind: string; name: string }) => plane.k
 
 async function refusedWithoutWrites(work: () => Promise<unknown>, words: RegExp) {
   expect(await writesDuring(plane, () => expect(work()).rejects.toThrow(words))).toEqual([]);
-}
-
-async function recordedFor(name: string) {
-  const kinds = await Promise.all(
-    ['ConfigMap', 'Secret'].map((kind) => plane.kube.list({ apiVersion: 'v1', kind, namespace: HOME })),
-  );
-  return kinds.flat().filter(({ metadata }) => metadata.name.startsWith(`infrastructure-${name}.`));
 }
 
 /** Writes what clusterctl would have: by plain creates, under its own field manager. */
@@ -73,7 +66,7 @@ describe('beside a core provider', () => {
         stdout: expect.stringContaining('created Service cli-system/cli'),
       });
       const address = (await plane.kube.get(parts.service))?.spec?.clusterIP;
-      expect((await recordedFor('cli')).find(({ kind }) => kind === 'Secret')?.data).toEqual({
+      expect((await recordedFor(plane, 'cli')).find(({ kind }) => kind === 'Secret')?.data).toEqual({
         CLI_TOKEN: btoa('hunter2'),
       });
       expect(await get(parts.entry)).toMatchObject({
@@ -109,14 +102,14 @@ describe('beside a core provider', () => {
         { type: 'core', name: 'atlas' },
         { name: 'cli', namespace: 'cli-system', version: 'v1.1.0', phase: 'Installed', available: false },
       ]);
-      expect(await recordedFor('cli')).toHaveLength(2);
+      expect(await recordedFor(plane, 'cli')).toHaveLength(2);
 
       expect(await provider(plane, ['delete', '--infrastructure', 'cli'])).toMatchObject({ status: 0 });
       for (const gone of [parts.deployment, parts.webhook, parts.role('cli-all'), parts.entry, parts.resource])
         expect(await get(gone)).toBeUndefined();
       for (const kept of [parts.crd, parts.namespace])
         expect((await get(kept))?.metadata).not.toHaveProperty('deletionTimestamp');
-      expect(await recordedFor('cli')).toEqual([]);
+      expect(await recordedFor(plane, 'cli')).toEqual([]);
     });
 
     it.each([
@@ -248,86 +241,6 @@ describe('beside a core provider', () => {
       expect(await get(partsOf('stays').deployment)).toMatchObject({ spec: { replicas: 1 } });
       await run().install(infra('stays'));
       expect(await get(partsOf('stays').resource)).toMatchObject({ status: { phase: 'Installed' } });
-    });
-  });
-
-  describe('an interruption after every write', () => {
-    const lease = {
-      apiVersion: 'coordination.k8s.io/v1',
-      kind: 'Lease',
-      namespace: HOME,
-      name: 'onkube-provider-install',
-    };
-    afterEach(() => plane.kube.delete(lease));
-
-    /** Repeats a command, letting each run make just one more write. Resolves to the number of cuts. */
-    async function inching(work: (command: ReturnType<typeof run>) => Promise<void>, check = async () => {}) {
-      for (let cuts = 0; cuts < 60; cuts++) {
-        const command = commands(plane, { cutAfter: ({ target }) => target.kind !== 'Lease' });
-        const error = await work(command).then(() => undefined, messageOf);
-        if (error === undefined) return cuts;
-        expect(error).toBe('cut');
-        await check();
-      }
-      throw new Error('it does not converge');
-    }
-
-    it('converges in an install, an upgrade and a delete', async () => {
-      const parts = partsOf('cut');
-      const old = infra('cut', 'v1.0.0', { more: [configMap('dropped')] });
-      const next = infra('cut', 'v1.1.0', { more: [configMap('added')] });
-      const isRecordedOnlyWhenWhole = async () => {
-        if (await get(parts.entry)) expect(await get(parts.configMap('dropped'))).toBeDefined();
-      };
-      expect(await inching((command) => command.install(old), isRecordedOnlyWhenWhole)).toBeGreaterThan(12);
-
-      const isRecorded = async () => expect(await get(parts.entry)).toBeDefined();
-      expect(await inching((command) => command.upgrade(next), isRecorded)).toBeGreaterThan(8);
-      expect(await get(parts.entry)).toMatchObject({ version: 'v1.1.0' });
-      expect(await get(parts.deployment)).toMatchObject({ spec: { replicas: 1 } });
-      expect(await get(parts.configMap('dropped'))).toBeUndefined();
-      expect(
-        await writesDuring(plane, () =>
-          run()
-            .upgrade(next)
-            .then(() => run().install(next)),
-        ),
-      ).toEqual([]);
-
-      const isRecordedWhileAnythingIsLeft = async () => {
-        if (await get(parts.role('cut-reader'))) await isRecorded();
-      };
-      expect(await inching((command) => command.delete(next), isRecordedWhileAnythingIsLeft)).toBeGreaterThan(8);
-      for (const gone of [parts.configMap('added'), parts.role('cut-reader'), parts.entry, parts.resource])
-        expect(await get(gone)).toBeUndefined();
-      expect(await recordedFor('cut')).toEqual([]);
-    });
-
-    it('takes over at once from a command on this machine that has ended', async () => {
-      const { stdout: pid } = await runProgram(process.execPath, ['--print', 'process.pid']);
-      const worker = `the command on ${hostname()} (process ${pid.trim()})`;
-      const killed = commands(plane, { worker, cutAfter: ({ target }) => target.kind === 'Service' });
-      await expect(killed.install(infra('ended'))).rejects.toThrow('cut');
-      const again = await provider(plane, [
-        'install',
-        '--from',
-        repositoryOf(infra('ended')),
-        '--infrastructure',
-        'ended',
-      ]);
-      expect(again).toMatchObject({ status: 0, stdout: expect.not.stringContaining('is changing providers') });
-    });
-
-    it("waits out a killed worker's lock", async () => {
-      const killed = commands(plane, { worker: 'killed', cutAfter: ({ target }) => target.kind === 'Service' });
-      await expect(killed.install(infra('locked'))).rejects.toThrow('cut');
-      await plane.kube.patch(lease, { spec: { leaseDurationSeconds: 3600 } });
-      const next = run();
-      const done = next.install(infra('locked'));
-      await eventually(() => next.lines.includes('killed is changing providers'));
-      await plane.kube.patch(lease, { spec: { leaseDurationSeconds: 1 } });
-      await done;
-      expect(await get(partsOf('locked').entry)).toBeDefined();
     });
   });
 

@@ -107,3 +107,11 @@ export async function writesDuring({ audit }: ControlPlane, work: () => Promise<
 export async function containerOf({ kube }: ControlPlane, name: string, namespace?: string) {
   return (await kube.get(partsOf(name, namespace).deployment))?.spec?.template.spec?.containers[0];
 }
+
+/** The ConfigMaps and Secrets that commands have stored for an infrastructure provider. */
+export async function recordedFor(plane: ControlPlane, name: string) {
+  const kinds = await Promise.all(
+    ['ConfigMap', 'Secret'].map((kind) => plane.kube.list({ apiVersion: 'v1', kind, namespace: HOME })),
+  );
+  return kinds.flat().filter(({ metadata }) => metadata.name.startsWith(`infrastructure-${name}.`));
+}

@@ -1,5 +1,4 @@
 // Every known way in which a cleaner outside Rook could destroy a live claim. Rook is played by a script.
-import type { Kube } from 'onkube';
 import { describe, expect, it } from 'vitest';
 import pvcCleanup from '../../../functions/pvc-cleanup/handler.ts';
 import {
@@ -10,8 +9,8 @@ import {
 } from '../../../infra/demo/stories/rook/failovers.ts';
 import { CLAIM_TEMPLATE, monitorDeployment } from '../../../infra/demo/stories/rook/objects.ts';
 import { ScriptedRook } from '../../../infra/demo/stories/rook/scripted-rook.ts';
+import { mounting, TEN_MINUTES, useLiveClaims } from './live-claims.ts';
 import {
-  ageMark,
   annotate,
   changesOf,
   claimsOf,
@@ -23,72 +22,12 @@ import {
   play,
   sweep,
   until,
-  useRook,
 } from './support.ts';
 
-const { controlPlane, account, script, installed } = useRook(pvcCleanup);
+const kit = useLiveClaims();
+const { controlPlane, account, script, installed } = kit;
+const { expectKept, expectDeleted, withOrphan, withOverdueOrphan, interrupted } = kit;
 const MEMBERS = each('a b c', 'Member');
-const TEN_MINUTES = { with: { quietPeriod: '10m' } };
-let seed = 1;
-
-/** With no quiet period, repeated runs stand for any length of time. None may touch a claim, and each must say why. */
-async function expectKept(rook: ScriptedRook, reasons: Record<string, string>) {
-  const prompts = [failoverEvent(rook.namespace), ...(await changesOf(rook)()).slice(-2)];
-  for (const event of doubledAndShuffled(prompts, ++seed)) {
-    const run = await sweep(account, rook, { event });
-    expect(run.reasons).toEqual(reasons);
-    expect(run.outcome.type).toBe('done');
-    expect(run.writes.filter(({ verb }) => verb === 'delete')).toEqual([]);
-  }
-}
-
-/** Two runs with no quiet period delete exactly these claims. */
-async function expectDeleted(rook: ScriptedRook, id: string, remaining = ['a', 'b', 'c']) {
-  expect((await sweep(account, rook)).reasons[id]).toBe('QuietPeriod');
-  expect((await sweep(account, rook)).reasons[id]).toBe('Orphaned');
-  expect(await claimsOf(rook)).toEqual(remaining);
-}
-
-/** A healthy cluster with a bound claim d that is free to go, so that whatever a test adds is all that protects it. */
-async function withOrphan(...args: Parameters<typeof installed>) {
-  const rook = await installed(...args);
-  await rook.createClaim('d', 'Bound');
-  return rook;
-}
-
-/** The same, with its quiet period over. */
-async function withOverdueOrphan(...args: Parameters<typeof installed>) {
-  const rook = await withOrphan(...args);
-  await sweep(account, rook, TEN_MINUTES);
-  await ageMark(rook, 'd');
-  return rook;
-}
-
-/** The function's account, except that `act` happens just before its nth call of a method. */
-function interrupted(method: 'delete' | 'list', nth: number, act: () => Promise<unknown>) {
-  const cluster = Object.create(account.cluster) as typeof account.cluster;
-  let calls = 0;
-  cluster.kube = (options) =>
-    new Proxy(account.cluster.kube(options), {
-      get:
-        (kube, name: keyof Kube) =>
-        async (...args: unknown[]) => {
-          if (name === method && ++calls === nth) await act();
-          return Reflect.apply(kube[name], kube, args) as unknown;
-        },
-    });
-  return { cluster };
-}
-
-const mounting = (rook: ScriptedRook, name: string, claimName: string) => ({
-  apiVersion: 'v1',
-  kind: 'Pod',
-  metadata: { namespace: rook.namespace, name },
-  spec: {
-    containers: [{ name: 'shell', image: 'example.com/shell' }],
-    volumes: [{ name: 'data', persistentVolumeClaim: { claimName } }],
-  },
-});
 
 describe('during a failover', () => {
   /** After each write come its events and some old ones. Gives the reasons for the new claim, without repeats. */
