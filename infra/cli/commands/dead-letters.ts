@@ -35,6 +35,9 @@ function addAction(parent: Command, verb: 'replay' | 'drop', done: string, descr
     .option('-f, --function <name>', 'with --all: only those of this function')
     .action(async (ids: string[], options: Options) => {
       if (ids.length > 0 === Boolean(options.all)) throw new UsageError(`Give the ids to ${verb}, or else --all.`);
+      if (options.function !== undefined && !options.all) {
+        throw new UsageError('--function narrows --all; leave it out when you give ids.');
+      }
       await withCaretaker(options, async (caretaker) => {
         const letters = await chosen(caretaker, ids, options);
         if (letters.length === 0) print('No dead letters.');

@@ -240,6 +240,7 @@ describe('runs and dead-letters', () => {
     ]);
     expect((await command('runs', '3')).stdout).toMatch(/Outcome: +done \(replayed\)[^]*Log:\n +info saw it/);
     expect(await command('dead-letters', 'drop')).toMatchObject({ status: 2 });
+    expect(await command('dead-letters', 'drop', '2', '--function', 'other')).toMatchObject({ status: 2 });
     expect(await command('dead-letters', 'drop', '2')).toMatchObject({ status: 0 });
     expect((await command('dead-letters', 'list')).stdout).toBe('No dead letters.\n');
   });
