@@ -4,6 +4,7 @@ import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { chmod, copyFile, cp, mkdir, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { lockFileOf } from '../../shared/hooks/lock/file.ts';
+import { journalFile } from '../../shared/journal/sqlite/open.ts';
 import { RefusedError, UsageError } from '../../shared/support/errors.ts';
 import { bundle } from './bundle.ts';
 import { isWithin, walk } from './files.ts';
@@ -72,6 +73,9 @@ export function tryOut(folder: string, stage: string | undefined): void {
 export function checkReplaceable(out: string, { file }: Sources): void {
   if (!existsSync(out)) return;
   if (!statSync(out).isDirectory()) throw new UsageError(`--out: ${out} is a file; name a folder`);
+  // The default folder is also where a stage named `build` keeps its journal.
+  if (existsSync(journalFile(out)))
+    throw new UsageError(`--out: ${out} holds a service's journal; name another folder`);
   const marker = join(out, DOCKERFILE);
   const isBuild = existsSync(marker) && readFileSync(marker, 'utf8').startsWith(DOCKERFILE_HEADING);
   if (readdirSync(out).length === 0 || (isBuild && !isWithin(out, file))) return;

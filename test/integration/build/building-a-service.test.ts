@@ -3,6 +3,7 @@ import { dirname, join, relative } from 'node:path';
 import { beforeAll, describe, expect, it } from 'vitest';
 import { commands } from '../../../infra/cli/commands.ts';
 import { stateDirectory } from '../../../infra/cli/state.ts';
+import { DOCKERFILE_HEADING } from '../../../infra/image/layout.ts';
 import { binaryEvent, call } from '../../support/http.ts';
 import { onkube, runProgram, tempFolder, useControlPlane } from '../../support/index.ts';
 import { handlerSource } from '../../support/service-files.ts';
@@ -187,6 +188,7 @@ describe('a build is refused, and writes nothing,', () => {
   };
   const READS = "import { readFileSync } from 'node:fs'; readFileSync(import.meta.dirname + '/rules.txt');";
   const TOKEN = ', secrets: { token: { file: token.json } }';
+  const IN_USE = { '.onkube/build/Dockerfile': DOCKERFILE_HEADING, '.onkube/build/journal.db': 'events' };
 
   it.for([
     ['for an invalid file', () => withHandler('', {}, ', retires: 3'), [], 2, /serverless\.yaml:3.*retires/],
@@ -221,6 +223,7 @@ describe('a build is refused, and writes nothing,', () => {
     ],
     ['for an include from outside', () => withHandler(''), ['--include', '..'], 2, /a folder inside/],
     ['for a folder that holds other files', () => withHandler(''), ['--out', '.'], 2, /files that no build wrote/],
+    ['for an earlier build that holds a journal', () => withHandler('', IN_USE), [], 2, /holds a service's journal/],
     ['for an archive with no base', () => withHandler(''), ['--archive', 'a.tar'], 2, /give both --base/],
     ['for a base with no node', () => withHandler(''), ['--archive', 'a.tar', '--base', '.'], 2, /it has no node/],
     ['for a name with no tag', () => withHandler(''), ['--image', 'localhost:5000/shop'], 2, /with a tag/],
