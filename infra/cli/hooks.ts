@@ -1,6 +1,7 @@
 // How `run` and `serve` serve a service's synchronous hooks.
 import { once } from 'node:events';
 import type { Command } from 'commander';
+import { HOOKS_PORT } from '../../shared/deployment/names.ts';
 import type { Host } from '../../shared/host/listener.ts';
 import type { Service } from '../../shared/service/service.ts';
 import { UsageError } from '../../shared/support/errors.ts';
@@ -14,14 +15,13 @@ export interface HookOptions {
   tlsKey?: string;
 }
 
-export const DEFAULT_HOOKS_PORT = 9443;
 const NEEDS_TLS = 'Cluster API calls hooks only over HTTPS; give --tls-cert and --tls-key';
 
 export function withHookOptions(command: Command): Command {
   return command
     .option(
       '--hooks-port <port>',
-      `the HTTPS port for Cluster API's hooks; 0 takes a free one (default: ${DEFAULT_HOOKS_PORT})`,
+      `the HTTPS port for Cluster API's hooks; 0 takes a free one (default: ${HOOKS_PORT})`,
       wholeNumber(0, 65535),
     )
     .option('--tls-cert <file>', "the hooks' certificate in PEM; a renewed one is reloaded")
@@ -50,7 +50,7 @@ export async function startHooksFor(
   const server = await startHookServer({
     extension,
     host,
-    port: hooksPort ?? DEFAULT_HOOKS_PORT,
+    port: hooksPort ?? HOOKS_PORT,
     certFile,
     keyFile,
     log,

@@ -1,14 +1,11 @@
 // What Cluster API needs in order to call the service's hooks, which the main pod serves.
-import { certificateSecretName, mainName, type ServiceIdentity } from '../../shared/deployment/names.ts';
+import { certificateSecretName, HOOKS_PORT, mainName, type ServiceIdentity } from '../../shared/deployment/names.ts';
 import { settingsOf } from '../../shared/deployment/settings.ts';
 import { extensionConfig } from '../../shared/hooks/extension-config.ts';
 import type { Manifest } from '../../shared/kube/objects.ts';
 import type { Service } from '../../shared/service/service.ts';
-import { DEFAULT_HOOKS_PORT } from '../cli/hooks.ts';
 import { CERTIFICATE, ISSUER } from './kinds.ts';
 import { labelsOf, metadataOf } from './metadata.ts';
-
-export const HOOKS_PORT = DEFAULT_HOOKS_PORT;
 
 /** The name by which Cluster API calls a Service. */
 export const hooksHost = (service: ServiceIdentity): string => `${mainName(service)}.${service.namespace}.svc`;

@@ -1,10 +1,9 @@
 // Who may connect to the service's pods. Where they connect to is up to the functions, and is not limited.
-import { mainName, POD_PORT } from '../../shared/deployment/names.ts';
+import { HOOKS_PORT, mainName, POD_PORT } from '../../shared/deployment/names.ts';
 import { settingsOf } from '../../shared/deployment/settings.ts';
 import type { Manifest } from '../../shared/kube/objects.ts';
 import type { Service } from '../../shared/service/service.ts';
 import type { Release } from './container.ts';
-import { HOOKS_PORT } from './hooks.ts';
 import { NETWORK_POLICY } from './kinds.ts';
 import { metadataOf, POD_LABEL, SERVICE_LABEL } from './metadata.ts';
 import { podsOf } from './workload.ts';

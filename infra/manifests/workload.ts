@@ -1,10 +1,9 @@
 // A Deployment with its Service, for the main pod and for a function with a pod of its own.
-import { POD_PORT } from '../../shared/deployment/names.ts';
+import { HOOKS_PORT, POD_PORT } from '../../shared/deployment/names.ts';
 import { settingsOf } from '../../shared/deployment/settings.ts';
 import { MAINTENANCE_TAINT } from '../../shared/kube/nodes/own-pods.ts';
 import type { Manifest } from '../../shared/kube/objects.ts';
 import { podAnnotations, podSpec, type Program, type Release } from './container.ts';
-import { HOOKS_PORT } from './hooks.ts';
 import { BUDGET, DEPLOYMENT, SERVICE } from './kinds.ts';
 import { labelsOf, metadataOf, POD_LABEL } from './metadata.ts';
 

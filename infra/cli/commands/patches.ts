@@ -1,5 +1,5 @@
 import { Option, type Command } from 'commander';
-import { DEFAULT_HOOKS_PORT } from '../hooks.ts';
+import { HOOKS_PORT } from '../../../shared/deployment/names.ts';
 import { addCommand, commaList, outputOption, wholeNumber } from '../options.ts';
 import { diffVersions } from '../patches/diff.ts';
 import { printExtensionConfig } from '../patches/extension-config.ts';
@@ -22,7 +22,7 @@ export function register(program: Command): void {
 
   addCommand(patches, 'extension-config', 'Print the ExtensionConfig that makes the hooks known to Cluster API')
     .option('--service <[namespace/]name>', "the Service in front of the hooks (default: this service's name)")
-    .option('--hooks-port <port>', `that Service's port (default: ${DEFAULT_HOOKS_PORT})`, wholeNumber(1, 65535))
+    .option('--hooks-port <port>', `that Service's port (default: ${HOOKS_PORT})`, wholeNumber(1, 65535))
     .addOption(new Option('--url <url>', 'an HTTPS address in place of a Service').conflicts(['service', 'hooksPort']))
     .option('--ca-secret <[namespace/]name>', 'the Secret whose ca.crt Cluster API is to trust')
     .addOption(new Option('--ca-file <file>', 'the certificate to trust, in PEM').conflicts('caSecret'))

@@ -1,10 +1,10 @@
 import { X509Certificate } from 'node:crypto';
 import { stringify } from 'yaml';
+import { HOOKS_PORT } from '../../../shared/deployment/names.ts';
 import { extensionConfig, type Registration } from '../../../shared/hooks/extension-config.ts';
 import type { Service } from '../../../shared/service/service.ts';
 import { UsageError } from '../../../shared/support/errors.ts';
 import { readUserText } from '../../../shared/support/user-text.ts';
-import { DEFAULT_HOOKS_PORT } from '../hooks.ts';
 import type { CommonOptions } from '../options.ts';
 import { print, warn } from '../output.ts';
 import { loadServiceFor } from '../service.ts';
@@ -26,7 +26,7 @@ function objectNamed(flag: string, given: string, service: Service): { namespace
 }
 
 function addressOf(options: RegistrationOptions, service: Service): Registration['address'] {
-  const { url, service: name = service.name, hooksPort: port = DEFAULT_HOOKS_PORT } = options;
+  const { url, service: name = service.name, hooksPort: port = HOOKS_PORT } = options;
   if (url === undefined) return { service: { ...objectNamed('--service', name, service), port } };
   if (URL.parse(url)?.protocol !== 'https:') throw new UsageError('--url: give an address that starts with https://');
   return { url };
