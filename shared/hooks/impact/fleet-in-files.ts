@@ -9,9 +9,9 @@ import { canonicalJson } from '../../support/hash.ts';
 import { isRecord } from '../../support/records.ts';
 import { checkAgainst } from '../../support/schema-problems.ts';
 import { readYamlDocuments, type YamlDocument } from '../../support/yaml-file.ts';
-import { templateSchema, type Template } from '../templates.ts';
+import { templateSchema } from '../templates.ts';
 import { DEFAULT_NAMESPACE, GROUP, type Fleet } from './fleet.ts';
-import { classSchema, clusterSchema, type Cluster, type ClusterClass, type Reference } from './objects.ts';
+import { classSchema, clusterSchema, type Reference } from './objects.ts';
 
 /** An object in a file. */
 interface Written {
