@@ -23,10 +23,10 @@ it('keeps all that any release offered', { timeout: 480_000 }, async ({ annotate
   for (const { version, folder } of releases) {
     const released = readFileSync(join(folder, SURFACE_FILE), 'utf8').trimEnd().split('\n');
     const current = await surfaceOf(released);
-    const advice = `Programs written against ${version} would break. Keep the old form beside the new. ${HOW_TO_RECORD}`;
-    expect.soft(breaches(released, current), advice).toEqual([]);
-
     const added = version === manifest.version ? new Set(current).difference(new Set(released)).size : 0;
     if (added > 0) await annotate(`The surface has grown since ${version} (new lines: ${added}). ${HOW_TO_RECORD}`);
+
+    const advice = `Programs written against ${version} would break. Keep the old form beside the new. ${HOW_TO_RECORD}`;
+    expect(breaches(released, current), advice).toEqual([]);
   }
 });
