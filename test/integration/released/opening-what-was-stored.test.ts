@@ -5,6 +5,7 @@ import { clusterConfig, EventType, OPERATION, type Operation } from 'onkube';
 import { eventually } from 'onkube/testing';
 import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { ownCrds } from '../../../infra/manifests/crds.ts';
+import { listOperations } from '../../../shared/operations/operation.ts';
 import type { RunInFull } from '../../../shared/runtime/caretaker.ts';
 import { installCrds } from '../../../shared/testing/control-plane/fixtures.ts';
 import { readJson, releases } from '../../release/releases.ts';
@@ -132,7 +133,7 @@ describe.each(releases)('what onkube $version stored', { timeout: 480_000 }, ({ 
       onTestFinished(() => nats?.stop());
       await nats?.manage((js) => restoreStreams(js, readJson(join(folder, kind, 'streams.json')) as SavedStreams));
       const [{ env }, ...answers] = readJson(join(folder, kind, 'account.json')) as Account;
-      const operations = (await cluster.kube.list({ ...OPERATION, namespace: kind })) as Operation[];
+      const operations = await listOperations(cluster.kube, kind);
       await changeObjects(kind);
       const state = join(folder, kind, 'state');
       const shop = await startShop({ folder, kind, cluster, state, natsUrl: nats?.url, env });

@@ -88,7 +88,7 @@ class Describer {
     if (type.isUnion()) {
       for (const branch of type.types)
         this.#visit(branch, { ...place, isChoice: true, within: [...place.within, type] });
-    } else if (type.isTypeParameter()) {
+    } else if (type.flags & ts.TypeFlags.TypeParameter) {
       const bound = checker.getBaseConstraintOfType(type);
       if (bound) this.#visit(bound, { ...place, within: [...place.within, type] });
     } else if (type.flags & (ts.TypeFlags.Object | ts.TypeFlags.Intersection)) {
