@@ -28,6 +28,7 @@ const kit = useLiveClaims();
 const { controlPlane, account, script, installed } = kit;
 const { expectKept, expectDeleted, withOrphan, withOverdueOrphan, interrupted } = kit;
 const MEMBERS = each('a b c', 'Member');
+let seed = 1;
 
 describe('during a failover', () => {
   /** After each write come its events and some old ones. Gives the reasons for the new claim, without repeats. */
