@@ -10,6 +10,8 @@ import { setStage, type Stage } from './stage.ts';
 import { Witness } from './witness.ts';
 
 const RETENTION = { runs: 1000, age: '1m', duplicates: '1m' };
+/** Left alone, V8 doubles its young generation at moments of its own choosing, in steps that look like a leak. */
+const SMALL_NURSERY = { NODE_OPTIONS: '--max-semi-space-size=4' };
 const LIVE_OBJECTS = 100;
 const EVENTS_PER_STEP = 4;
 const SAMPLE_EVERY_MS = 5000;
@@ -44,10 +46,10 @@ async function step(witness: Witness, number: number) {
   await witness.post(`subject-${number}`);
 }
 
-const { minutes, rate, journal } = readFlags({ minutes: 30, rate: 20 });
+const { minutes, rate, journal } = readFlags({ minutes: 30, rate: 30 });
 
 await runToVerdict(async (setting) => {
-  const stage = await setStage({ ...setting, journal, retention: RETENTION });
+  const stage = await setStage({ ...setting, journal, retention: RETENTION, env: SMALL_NURSERY });
   const witness = new Witness(stage, chooser('soak'));
   const series = new Map<string, number[]>();
   const startedAt = Date.now();
