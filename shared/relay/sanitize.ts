@@ -1,4 +1,5 @@
 import { createHmac } from 'node:crypto';
+import { isClusterConfiguration, replaceCloudConfigs } from '../cluster-config/cloud-config.ts';
 import type { AnyObject } from '../kube/objects.ts';
 import { COPY_ANNOTATION } from '../kube/verbs/diff.ts';
 
@@ -9,11 +10,13 @@ function digestValues(values: unknown, digest: (name: string, value: unknown) =>
 
 /**
  * An object as events and the journal hold it: without `managedFields`, and with keyed digests in place of a Secret's
- * values. A digest covers the value's place too, so nobody learns a value by making a Secret with a guess in it.
+ * values and a ClusterConfiguration's `cloudConfig`. A digest covers the value's place too, so
+ * nobody learns a value by making a Secret with a guess in it.
  */
 export function sanitize(object: AnyObject, digestKey: Uint8Array): AnyObject {
   const { managedFields: _dropped, ...metadata } = object.metadata;
-  if (object.kind !== 'Secret' || object.apiVersion !== 'v1') return { ...object, metadata };
+  const isSecret = object.kind === 'Secret' && object.apiVersion === 'v1';
+  if (!isSecret && !isClusterConfiguration(object)) return { ...object, metadata };
 
   const digest = (name: string, value: unknown): string => {
     const hmac = createHmac('sha256', digestKey).update(
@@ -29,5 +32,5 @@ export function sanitize(object: AnyObject, digestKey: Uint8Array): AnyObject {
     );
     metadata.annotations = masked as Record<string, string>;
   }
-  return safe;
+  return replaceCloudConfigs(safe, (text) => digest('cloudConfig', text));
 }

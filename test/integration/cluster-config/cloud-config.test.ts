@@ -7,7 +7,7 @@ const { cp, world, start, updateIn, submit } = useCluster(['master-1']);
 
 const PASSWORD = 'hunter2';
 
-it("a cloud's configuration reaches the node, and is in no diff or log", { timeout: 300_000 }, async () => {
+it("a cloud's configuration reaches the node, and is in no event, diff or log", { timeout: 300_000 }, async () => {
   await cp.kube.patch(nodeRef('master-1'), { spec: { providerID: 'openstack:///master-1' } });
   const service = await start({ approval: 'none', strategy: 'command', command: 'true' });
   const global = { cloudProvider: 'openstack', cloudConfig: `[Global]\npassword = "${PASSWORD}$"\n` };
@@ -21,5 +21,5 @@ it("a cloud's configuration reaches the node, and is in no diff or log", { timeo
   const writes = runs.flatMap((run) => run.writes);
   expect(writes.map(({ diff }) => diff).join('\n')).toContain('cloudConfig: (hidden)');
   expect(writes.map(({ target }) => target.kind)).toContain('Job');
-  expect(JSON.stringify([writes, service.logs])).not.toContain(PASSWORD);
+  expect(JSON.stringify([runs, service.logs])).not.toContain(PASSWORD);
 });
