@@ -9,7 +9,8 @@ import manifest from '../../../package.json' with { type: 'json' };
 import { binaryEvent, call } from '../../support/http.ts';
 import { childEnv, PROJECT_ROOT, runProgram, tempFolder, useControlPlane } from '../../support/index.ts';
 import { copyOfProject, OUTSIDE_ENV as env, packedArchive, succeed } from '../../support/packed-archive.ts';
-import { spawnServer } from '../serve/serve-kit.ts';
+import { serviceFile } from '../../support/service-files.ts';
+import { PING, spawnServer } from '../serve/serve-kit.ts';
 import { followTutorial } from './tutorial.ts';
 
 const INSTALL_TIMEOUT_MS = 900_000;
@@ -116,6 +117,14 @@ describe.each([
     );
     const { body } = await call(url, binaryEvent({}));
     expect(JSON.parse(body)).toEqual({ sameZod: true, express: false });
+  });
+
+  it("serves a Knative function, whose reply is known by its class's name", async () => {
+    const handler = join(PROJECT_ROOT, 'test/fixtures/serve/knative-function.cjs');
+    const config = serviceFile({ f: { handler, events: PING } });
+    const { url } = await spawnServer([command, 'serve', 'f', '--port', '0', '--config', config], env);
+    const { headers } = await call(url, binaryEvent({}, { 'ce-subject': 'builder' }));
+    expect(headers['ce-type']).toBe('pong');
   });
 
   it('loads every command, and tells its version', async () => {
