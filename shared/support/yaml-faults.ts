@@ -20,15 +20,25 @@ interface Fault {
 /** Copying from a web page or a chat brings these. */
 const SPECIAL_SPACE = /[\u00A0\u2000-\u200B\u3000]/;
 
+const NO_COMMENTS = 'JSON has no comments, and those of YAML start with #; remove this one';
+
+/** A fault that the line shows by itself. The words never quote it, since it may hold a password. */
+export function faultInLine(line: string): string | undefined {
+  if (/^ *\t/.test(line)) return 'this line is indented with a tab; YAML needs spaces';
+  if (SPECIAL_SPACE.test(line)) return 'this line has a non-breaking or other special space; use plain spaces';
+  if (line.startsWith('```')) return 'this line is a Markdown fence; remove it, and the one that closes it';
+  if (/(?:^\s*|[,{["]\s+)\/[/*]/.test(line)) return NO_COMMENTS;
+  return undefined;
+}
+
 function explain(error: YAMLError, fromHere: string, line: string): string {
   if (error.code === 'DUPLICATE_KEY') {
     return `the key ${fromHere.split(/:(?:\s|$)/)[0] ?? ''} appears twice; remove or rename one`;
   }
-  if (/^ *\t/.test(line)) return 'this line is indented with a tab; YAML needs spaces';
-  if (SPECIAL_SPACE.test(line)) return 'this line has a non-breaking or other special space; use plain spaces';
+  const evident = faultInLine(line);
+  if (evident) return evident;
   if (error.code === 'TAG_RESOLVE_FAILED') return 'a value that starts with ! is a YAML tag; put it in quotes';
   if (/(?::|^\s*-)\s+(?:\*[\s/]|@)/.test(line)) return 'a value that starts with * or @ needs quotes around it';
-  if (line.startsWith('```')) return 'this line is a Markdown fence; remove it, and the one that closes it';
   // Some of the library's messages end with the text that they stumbled on, which may be a password.
   const reason = `not valid YAML: ${error.message.replace(/: .*/s, '')}`;
   if (/[{[,]\s*(?:[\w-]+:\s*)?\$\{/.test(line)) return `${reason}; inside { } or [ ], put a \${…} value in quotes`;
@@ -43,6 +53,14 @@ function canMerge(document: Document, value: unknown): boolean {
   const target = (node: unknown): unknown => (isAlias(node) ? node.resolve(document) : node);
   const merged = target(value);
   return (isSeq(merged) ? merged.items.map(target) : [merged]).every((node) => node === undefined || isMap(node));
+}
+
+/** In JSON, YAML takes a `//` comment for the start of the next key, or for the end of a number. */
+function swallowedComment(key: unknown, value: unknown): Node | undefined {
+  if (!isScalar(key)) return undefined;
+  if (key.type === 'PLAIN') return /^\/[/*].*\s"/.test(key.source ?? '') ? key : undefined;
+  const isBare = isScalar(value) && value.type === 'PLAIN';
+  return isBare && /^(?:-?[\d.]+|true|false|null)\s+\/[/*]/.test(value.source ?? '') ? value : undefined;
 }
 
 /** Faults that the parser lets through, and that would crash later or change a value without a word. */
@@ -60,6 +78,8 @@ function hiddenFaults(document: Document, report: (node: Node, message: string) 
       else if (ancestors.includes(target)) report(node, `the alias *${node.source} is inside its own anchor`);
     },
     Pair(_key, { key, value }) {
+      const comment = swallowedComment(key, value);
+      if (comment) report(comment, NO_COMMENTS);
       if (isScalar(key) && typeof key.value === 'symbol' && !canMerge(document, value)) {
         report(key, '<< merges maps only; write it like <<: *defaults');
       }

@@ -8,6 +8,8 @@ import path from 'node:path';
 import { parseDocument } from 'yaml';
 import { z } from 'zod';
 import { messageOf } from '../../support/errors.ts';
+import { decodeUserText } from '../../support/user-text.ts';
+import { faultInLine } from '../../support/yaml-faults.ts';
 
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 
@@ -98,12 +100,14 @@ async function readKubeconfig(file: string): Promise<KubeconfigFile> {
   const bytes = await readFile(file).catch((error: unknown) => {
     throw new Error(`cannot read the kubeconfig ${file}: ${messageOf(error)}`);
   });
-  // PowerShell's `>` writes UTF-16, which kubectl reads.
-  const encoding = { fffe: 'utf-16le', feff: 'utf-16be' }[bytes.toString('hex', 0, 2)];
-  const content = new TextDecoder(encoding).decode(bytes).replace(/\r\n?/g, '\n');
+  const content = decodeUserText(bytes, file);
   const document = parseDocument(content, { merge: true, logLevel: 'silent' });
   const [fault] = document.errors;
-  if (fault) throw new Error(`the kubeconfig ${file} is not valid YAML at line ${fault.linePos?.[0].line ?? 1}`);
+  if (fault) {
+    const line = fault.linePos?.[0].line ?? 1;
+    const cause = faultInLine(content.split('\n')[line - 1] ?? '');
+    throw new Error(`the kubeconfig ${file} is not valid YAML at line ${line}${cause ? `: ${cause}` : ''}`);
+  }
   const parsed = fileSchema(path.dirname(file)).safeParse(document.toJS() ?? {});
   if (parsed.success) return parsed.data;
   const faults = parsed.error.issues.map((issue) => `${issue.path.join('.') || 'its top level'}: ${issue.message}`);

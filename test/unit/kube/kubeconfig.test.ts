@@ -48,5 +48,6 @@ it('names what is wrong, without quoting the file', async () => {
   await expect(read(USUAL, 'prod')).rejects.toThrow(/has no context "prod" \(it has: lab\)$/);
   await expect(read('')).rejects.toThrow(/has no current context/);
   await expect(read(USUAL.replace('hunter2 }', 'hunter2 } }'))).rejects.toThrow(/is not valid YAML at line 6$/);
+  await expect(read('users:\n\t- name: a\n')).rejects.toThrow(/at line 2: this line is indented with a tab/);
   await expect(read(USUAL.replace('hunter2', '[hunter2]'))).rejects.toThrow(/users\.0\.user\.token: .*received array$/);
 });
