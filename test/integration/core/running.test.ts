@@ -232,7 +232,7 @@ describe('runs and dead-letters', () => {
       stderr: 'There is no dead letter "99".\n',
     });
     expect(await command('dead-letters', 'replay', '1')).toMatchObject({ status: 0 });
-    await expect.poll(service.runs).toHaveLength(3);
+    await expect.poll(() => service.runs()).toHaveLength(3);
     await service.kill('SIGKILL');
 
     expect(JSON.parse((await command('runs', '--outcome', 'done', '-o', 'json')).stdout)).toMatchObject([

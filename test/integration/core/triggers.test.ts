@@ -274,7 +274,7 @@ describe('a function that writes', () => {
     await put('a', { x: 'before' });
     const config = stamping(namespace, { fields: ['x'], stamp: 'after' }, { finalizer: true });
     const service = await spawnService({ config, controlPlane: user, args: ['--dry-run', '--log-format', 'pretty'] });
-    await expect.poll(service.runs).toMatchObject([{ outcome: 'done', dryRun: true }]);
+    await expect.poll(() => service.runs()).toMatchObject([{ outcome: 'done', dryRun: true }]);
     await expect.poll(service.output).toMatch(/would update ConfigMap \S+\/a\n[^]*- +x: before\n +\+ +x: after/);
     expect(await controlPlane.audit.writes({ user: 'dry' })).toEqual([]);
     expect(existsSync(service.state)).toBe(false);
