@@ -1,5 +1,6 @@
 import { hasResolved } from '../alerts/alert-event.ts';
 import type { Envelope } from '../events/envelope.ts';
+import { onlyOutcome } from '../function/invocation.ts';
 import type { Invoker } from '../function/invoke.ts';
 import { approvalOf, needsApproval, storeApproval } from '../guards/approvals.ts';
 import { debounceEnd } from '../guards/debounce.ts';
@@ -79,8 +80,7 @@ export class Gate {
         ? { until: Date.now() + PAUSED_STEP_MS, reason: `${fn.name} is paused` }
         : await this.#limits.admit(fn, { ...call, dryRun: call.dryRun === true || fn.dryRun }, signal);
       if (!refusal) return invoke(fn, call);
-      const outcome = { type: 'later', delayMs: refusal.until - Date.now(), reason: refusal.reason } as const;
-      return { outcome, emitted: [], writes: [], logs: [] };
+      return onlyOutcome({ type: 'later', delayMs: refusal.until - Date.now(), reason: refusal.reason });
     };
   }
 

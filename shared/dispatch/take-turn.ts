@@ -1,5 +1,5 @@
 import { isDry } from '../events/lineage.ts';
-import type { Invocation } from '../function/invocation.ts';
+import { onlyOutcome, type Invocation } from '../function/invocation.ts';
 import type { Invoker } from '../function/invoke.ts';
 import { isPaused } from '../guards/pauses.ts';
 import type { Claim, Commit, Journal } from '../journal/journal.ts';
@@ -45,9 +45,7 @@ async function call(parts: TurnParts, applicant: Applicant, signal: AbortSignal)
 
 /** What stands in for a call that the gate turned away for good. */
 function turnedAway(passage: Extract<Passage, { type: 'drop' | 'fail' }>): Invocation {
-  const outcome =
-    passage.type === 'drop' ? ({ type: 'done' } as const) : ({ type: 'failed', error: passage.error } as const);
-  return { outcome, emitted: [], writes: [], logs: [] };
+  return onlyOutcome(passage.type === 'drop' ? { type: 'done' } : { type: 'failed', error: passage.error });
 }
 
 const untouched = (claim: Claim): Commit => ({ settle: { claim, remove: [] } });

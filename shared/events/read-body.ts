@@ -3,7 +3,7 @@ import { promisify } from 'node:util';
 import { BadMessageError } from './bad-message.ts';
 import { parseJson } from './json-body.ts';
 
-export const MOST_BODY_BYTES = 4 * 1024 * 1024;
+const MOST_BODY_BYTES = 4 * 1024 * 1024;
 
 const DECOMPRESSORS = new Map<string, 'gunzip' | 'inflate' | 'brotliDecompress'>([
   ['gzip', 'gunzip'],

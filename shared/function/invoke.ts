@@ -1,6 +1,7 @@
 import type { CloudEvent, Envelope } from '../events/envelope.ts';
 import { isReservedType } from '../events/types.ts';
 import { isKubeError } from '../kube/errors.ts';
+import { isStep } from '../operations/admission.ts';
 import type { HandlerTarget, ServiceFunction, UrlTarget } from '../service/service.ts';
 import { formatDuration } from '../support/duration.ts';
 import { messageOf } from '../support/errors.ts';
@@ -23,8 +24,6 @@ export interface Invoker {
 }
 
 const SHORTEST_DECLARED_SECRET = 4;
-
-const isStep = (fn: ServiceFunction): boolean => fn.triggers.some((trigger) => trigger.type === 'step');
 
 /** The event as a handler sees it: bytes decoded, and data checked by the function's schema. */
 function present(envelope: Envelope, definition: FunctionDefinition): CloudEvent {

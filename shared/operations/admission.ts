@@ -12,6 +12,8 @@ const VOUCHING_MS = 5000;
 
 export const isStep = (fn: ServiceFunction): boolean => fn.triggers.some(({ type }) => type === 'step');
 
+export const involvesEngine = (fn: ServiceFunction): boolean => isStep(fn) || composedPlanOf(fn) !== undefined;
+
 export const composedPlanOf = ({ target }: ServiceFunction): Plan | undefined =>
   target.type === 'handler' && 'steps' in target.origin ? target.origin.steps : undefined;
 

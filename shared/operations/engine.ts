@@ -12,7 +12,7 @@ import type { Permission } from '../service/inputs.ts';
 import type { Service, ServiceFunction } from '../service/service.ts';
 import { messageOf } from '../support/errors.ts';
 import type { Log } from '../telemetry/log.ts';
-import { composedPlanOf, isStep } from './admission.ts';
+import { involvesEngine } from './admission.ts';
 import { firstInLine } from './lock.ts';
 import { asOperation, getOperation, listOperations, OPERATION, PRUNED_LIST, type Operation } from './operation.ts';
 import { prune } from './prune.ts';
@@ -111,7 +111,7 @@ export function operationEngine(
   invoke: Invoker['invoke'],
   hooks: EngineHooks = {},
 ): ServiceFunction | undefined {
-  const involved = service.functions.filter((fn) => isStep(fn) || composedPlanOf(fn) !== undefined);
+  const involved = service.functions.filter(involvesEngine);
   if (involved.length === 0) return undefined;
   return {
     name: ENGINE_NAME,

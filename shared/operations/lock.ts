@@ -2,6 +2,7 @@
 import { isKubeError } from '../kube/errors.ts';
 import type { Kube } from '../kube/kube.ts';
 import type { ObjectOf } from '../kube/objects.ts';
+import { microTime } from '../kube/micro-time.ts';
 import { isFinished, listOperations, type Operation } from './operation.ts';
 
 const LEASE = { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease' } as const;
@@ -15,9 +16,6 @@ const leaseOf = ({ metadata, spec }: Operation) => ({
   namespace: metadata.namespace ?? '',
   name: `onkube-lock-${spec.lock ?? ''}`,
 });
-
-/** The API server takes a Lease's times only with exactly six fraction digits. */
-const microTime = (): string => new Date().toISOString().replace('Z', '000Z');
 
 const byNumber = new Intl.Collator('en', { numeric: true }).compare;
 const arrivalOf = ({ metadata, status }: Operation): string =>

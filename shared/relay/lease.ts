@@ -2,6 +2,7 @@ import type { Cluster } from '../kube/cluster.ts';
 import { ignoring, isKubeError } from '../kube/errors.ts';
 import type { Kube } from '../kube/kube.ts';
 import type { ObjectOf } from '../kube/objects.ts';
+import { microTime } from '../kube/micro-time.ts';
 import type { Service } from '../service/service.ts';
 import { Deadline, moment } from '../support/deadline.ts';
 import { messageOf } from '../support/errors.ts';
@@ -19,9 +20,6 @@ const RENEW_DEADLINE_MS = 10_000;
 const RETRY_MS = 2000;
 
 export const relayLeaseName = (service: Pick<Service, 'name'>): string => `onkube-relay-${service.name}`;
-
-/** The API server takes a Lease's times only with exactly six fraction digits. */
-const microTime = (): string => new Date().toISOString().replace('Z', '000Z');
 
 export interface LeaseParts {
   cluster: Cluster;

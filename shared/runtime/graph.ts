@@ -2,7 +2,7 @@
 import { setImmediate } from 'node:timers/promises';
 import type { Journal } from '../journal/journal.ts';
 import type { EventSummary } from '../journal/records.ts';
-import { composedPlanOf, isStep } from '../operations/admission.ts';
+import { composedPlanOf, involvesEngine, isStep } from '../operations/admission.ts';
 import { ENGINE_NAME } from '../operations/engine.ts';
 import { OPERATION } from '../operations/operation.ts';
 import { functionsOf } from '../operations/plan.ts';
@@ -54,8 +54,7 @@ function stepsCalledBy(fn: ServiceFunction): string[] {
   return plan ? functionsOf(plan) : [];
 }
 
-export const needsEngine = (functions: ServiceFunction[]): boolean =>
-  functions.some((fn) => isStep(fn) || composedPlanOf(fn) !== undefined);
+export const needsEngine = (functions: ServiceFunction[]): boolean => functions.some(involvesEngine);
 
 export function graphOf(functions: ServiceFunction[], emissions: Emissions): Graph {
   const nodes = new Map<string, GraphNode>();

@@ -10,7 +10,7 @@ import { createInvoker, type Invoker } from '../function/invoke.ts';
 import { DEFAULT_GRACE_MS } from '../host/listener.ts';
 import type { Delivery, Journal } from '../journal/journal.ts';
 import type { Cluster } from '../kube/cluster.ts';
-import { composedPlanOf, isStep } from '../operations/admission.ts';
+import { involvesEngine } from '../operations/admission.ts';
 import { operationEngine } from '../operations/engine.ts';
 import { Relay } from '../relay/relay.ts';
 import { keepSchedules } from '../relay/schedules.ts';
@@ -20,13 +20,8 @@ import type { Log } from '../telemetry/log.ts';
 import { Metrics } from '../telemetry/metrics.ts';
 import { Problems } from '../telemetry/problems.ts';
 import { rememberFunctions } from './caretaker.ts';
-import {
-  keepProbing,
-  keepPruning,
-  measureBacklogs,
-  measureStuckOperations,
-  warnOfOrphanedMail,
-} from './housekeeping.ts';
+import { measureBacklogs, measureStuckOperations } from './gauges.ts';
+import { keepProbing, keepPruning, warnOfOrphanedMail } from './housekeeping.ts';
 
 export interface RuntimeOptions {
   service: Service;
@@ -57,7 +52,7 @@ const WATCH_IDLE_TIMEOUT_MS = 70_000;
 /** With `only`, the engine runs for a function that is a step, is made of steps, or brings its own. */
 function usesOperations(fn: ServiceFunction): boolean {
   const bringsSteps = fn.target.type === 'handler' && fn.target.definition.steps !== undefined;
-  return bringsSteps || isStep(fn) || composedPlanOf(fn) !== undefined;
+  return bringsSteps || involvesEngine(fn);
 }
 
 /** A service at work: relay, schedules and dispatch around one journal. It listens on no port. */
