@@ -75,8 +75,6 @@ export async function bundleCommand(dist, dependencies) {
     outdir,
     bundle: true,
     splitting: true,
-    // Knative functions, and some libraries, tell a class by its name.
-    keepNames: true,
     format: 'esm',
     platform: 'node',
     target: 'node24',

@@ -13,8 +13,10 @@ function toJson(event: object): Record<string, unknown> {
   return typeof base64 === 'string' ? { ...attributes, data_base64: base64 } : { ...attributes, data };
 }
 
-/** The name matters: faas-js-runtime's test for a reply, which functions copy, is the name of its class. */
 export class CloudEvent {
+  /** faas-js-runtime's test for a reply, which functions copy, is this name. A bundler would change it. */
+  static readonly name = 'CloudEvent';
+
   constructor(fields: object) {
     const {
       id = randomUUID(),
