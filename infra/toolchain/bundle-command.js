@@ -1,7 +1,7 @@
 // Bundles the compiled command into dist/command/. Finding and linking 500 modules would be half of its start-up.
 import { readFileSync } from 'node:fs';
 import { isBuiltin } from 'node:module';
-import { dirname, join, relative } from 'node:path';
+import { basename, dirname, join, relative } from 'node:path';
 import { build, transform } from 'esbuild';
 
 /** Packages that every start loads. */
@@ -32,6 +32,25 @@ const lateImportsStayOut = {
     );
   },
 };
+
+/**
+ * esbuild makes a file for each set of entry points that share a module, and `serve` would load 70 of them. So every
+ * late import of onkube's own first imports `common`, whose modules then have the same set, and land in few files.
+ */
+const fewChunks = (common) => ({
+  name: 'few-chunks',
+  setup({ onResolve, onLoad }) {
+    onResolve({ filter: /^\..*\.js$/ }, ({ kind, path, resolveDir }) =>
+      kind === 'dynamic-import' ? { namespace: 'late', path: join(resolveDir, path) } : undefined,
+    );
+    onLoad({ filter: /^/, namespace: 'late' }, ({ path }) => {
+      const from = JSON.stringify(`./${basename(path)}`);
+      const main = /^export default /m.test(readFileSync(path, 'utf8')) ? `export { default } from ${from};` : '';
+      const contents = `import ${JSON.stringify(common)}; export * from ${from}; ${main}`;
+      return { contents, resolveDir: dirname(path) };
+    });
+  },
+});
 
 /** Importing a built-in module reads each of its lazy exports, and so `node:http` would load all of `fetch`. */
 const lazyBuiltIns = {
@@ -79,7 +98,12 @@ export async function bundleCommand(dist, dependencies) {
     platform: 'node',
     target: 'node24',
     external: dependencies.filter((name) => !BUNDLED.includes(name)),
-    plugins: [lateImportsStayOut, lazyBuiltIns, ownModules(dist, outdir)],
+    plugins: [
+      lateImportsStayOut,
+      fewChunks(join(dist, 'infra/cli/commands/serve.js')),
+      lazyBuiltIns,
+      ownModules(dist, outdir),
+    ],
     logLevel: 'warning',
   });
 }
