@@ -133,8 +133,15 @@ describe.concurrent('functions on namespaced objects', { timeout: 600_000 }, () 
     const claim = await create('v1', 'PersistentVolumeClaim', { name: 'data' }, spec);
     await controlPlane.kube.setStatus(claim, { phase: 'Bound', capacity: { storage: '10Gi' } });
   }
+  async function failedJob({ create }: Objects) {
+    const spec = { template: template('report', { ...podSpec(), restartPolicy: 'Never' }) };
+    const job = await create('batch/v1', 'Job', { name: 'report' }, spec);
+    const conditions = ['FailureTarget', 'Failed'].map((type) => ({ type, status: 'True' }));
+    await controlPlane.kube.setStatus(job, { startTime: new Date().toISOString(), conditions });
+  }
 
   it.each([
+    [{ action: 'delete-job' }, { job_name: 'report' }, failedJob, 'delete Job'],
     [{ action: 'delete-pod' }, { pod: 'db-0' }, ({ pod }: Objects) => pod('db-0'), 'delete Pod'],
     [{ action: 'restart', confirm: false }, { deployment: 'web' }, twoRevisions, 'update Deployment'],
     [{ action: 'scale', by: 2, max: 9 }, { statefulset: 'db' }, () => undefined, 'update StatefulSet'],
@@ -289,12 +296,26 @@ describe('functions on the whole cluster', { timeout: 600_000 }, () => {
     expect(await prove('check-leaders', { arrange, whileWaiting })).toEqual(['update Lease']);
   });
 
-  it('remediate, when it starts an Operation to cordon a node', async () => {
+  it.each(['cordon', 'drain'])('remediate, when it starts an Operation to %s a node', async (action) => {
     const arrange = async ({ namespace: node }: Trial) => {
       await addNode(node, { isReady: false });
       return alertEvent({ labels: { alertname: 'Trouble', node }, startsAt: await nextSecond() });
     };
-    const settings = { action: 'cordon', nodeSelector: {} };
-    expect(await prove('remediate', { with: settings, arrange })).toContain('create Operation');
+    const settingsIn = ({ namespace }: Trial) => ({
+      action,
+      nodeSelector: {},
+      ...(action === 'drain' && { namespaces: [namespace] }),
+    });
+    expect(await prove('remediate', { with: settingsIn, arrange })).toContain('create Operation');
   });
+});
+
+// The prover refuses a function that writes nothing.
+it.each([
+  ['wait-endpoints', {}],
+  ['recheck-node', { drain: true }],
+])('%s has nothing to repeat, since it may only read', async (name, settings) => {
+  const { permissions } = await definitionOf(name);
+  const rules = typeof permissions === 'function' ? permissions(settings, { namespace: 'onkube-system' }) : permissions;
+  expect(new Set(rules.flatMap(({ verbs }) => verbs))).toEqual(new Set(['get', 'list']));
 });
