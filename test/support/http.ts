@@ -23,6 +23,8 @@ export async function call(url: string, { method = 'POST', headers = {}, body }:
 
 export const get = (url: string, headers?: Call['headers']) => call(url, { method: 'GET', headers });
 
+export const metricsOf = async ({ url }: { url: string }) => (await fetch(`${url}/metrics`)).text();
+
 /** A valid event in binary mode, until `headers` says otherwise. */
 export function binaryEvent(data?: unknown, headers: Call['headers'] = {}): Call {
   const attributes = { 'ce-specversion': '1.0', 'ce-id': randomUUID(), 'ce-source': '/test', 'ce-type': 'ping' };

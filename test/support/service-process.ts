@@ -20,6 +20,8 @@ export interface ProcessOptions {
   ready?: boolean;
 }
 
+export const linesWith = (output: string, text: string) => output.split('\n').filter((line) => line.includes(text));
+
 export type ServiceProcess = Awaited<ReturnType<typeof spawnService>>;
 
 /** Starts `onkube run` as a child on a free port. Call it inside a test, at whose end the child is killed. */

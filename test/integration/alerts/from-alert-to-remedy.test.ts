@@ -12,6 +12,7 @@ import { loadService } from '../../../shared/service/load.ts';
 import { freePort } from '../../../shared/testing/control-plane/ports.ts';
 import { ALERTMANAGER, startAlertmanager } from '../../support/alertmanager.ts';
 import { alertOf, nextSecond, resolved, sendAlerts } from '../../support/alerts.ts';
+import { metricsOf } from '../../support/http.ts';
 import { PROJECT_ROOT, spawnService, tempFolder, useControlPlane } from '../../support/index.ts';
 import { drained, handlerSource, serviceFile, serviceForTest } from '../../support/service-files.ts';
 import { serveForTest } from '../../support/sink.ts';
@@ -26,7 +27,6 @@ const entry = (given: object, more: object = {}) => ({
   events: [{ alert: {} }],
   ...more,
 });
-const metricsOf = async ({ url }: { url: string }) => (await fetch(`${url}/metrics`)).text();
 const deletesIn = async (namespace: string) =>
   (await controlPlane.audit.writes()).filter((write) => write.verb === 'delete' && write.namespace === namespace);
 

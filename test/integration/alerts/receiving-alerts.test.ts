@@ -2,6 +2,7 @@ import { appendFileSync, readFileSync } from 'node:fs';
 import { eventually, type RunningService } from 'onkube/testing';
 import { describe, expect, it } from 'vitest';
 import { alertOf, postToAlerts, resolved, sendAlerts } from '../../support/alerts.ts';
+import { metricsOf } from '../../support/http.ts';
 import { spawnService, upstreamFile } from '../../support/index.ts';
 import { drained, handlerSource, serviceFile, serviceForTest } from '../../support/service-files.ts';
 import { startSink } from '../../support/sink.ts';
@@ -20,8 +21,6 @@ async function setUp(trigger: object = {}, entry: object = {}) {
   };
   return { sink, config, lines, delivered };
 }
-
-const metricsOf = async ({ url }: { url: string }) => (await fetch(`${url}/metrics`)).text();
 
 describe('one run for each alert', () => {
   it('through repeats, regrouping and a restart', async () => {

@@ -1,5 +1,6 @@
 import { cloudEvent, eventually } from 'onkube/testing';
 import { describe, expect, it } from 'vitest';
+import { metricsOf } from '../../support/http.ts';
 import { onkube, spawnService } from '../../support/index.ts';
 import { drained, handlerSource, serviceFile, serviceForTest } from '../../support/service-files.ts';
 import { startSink } from '../../support/sink.ts';
@@ -17,8 +18,6 @@ async function guarded(guard: object) {
   const config = serviceFile(functions(guard));
   return { sink, config, edit: (entry: object) => serviceFile(functions(entry), { over: config }) };
 }
-
-const metricsOf = async ({ url }: { url: string }) => (await fetch(`${url}/metrics`)).text();
 
 describe('a limit', () => {
   it.each([

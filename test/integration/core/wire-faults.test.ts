@@ -3,15 +3,16 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { eventually } from 'onkube/testing';
 import { describe, expect, it } from 'vitest';
+import { openCrd } from '../../support/crds.ts';
 import { refuse, startFaultProxy, type Seen } from '../../support/fault-proxy.ts';
 import { spawnService, tempFolder, useControlPlane } from '../../support/index.ts';
 import { drained, serviceFile, serviceForTest } from '../../support/service-files.ts';
+import { linesWith } from '../../support/service-process.ts';
 import { byObject, relayKit } from './relay-kit.ts';
 
 const controlPlane = useControlPlane();
 
 const isList = ({ url, isWatch }: Seen) => url.pathname.endsWith('/configmaps') && !isWatch;
-const linesWith = (output: string, text: string) => output.split('\n').filter((line) => line.includes(text));
 
 async function behindProxy() {
   const kit = await relayKit(controlPlane);
@@ -153,20 +154,7 @@ describe('a kind that cannot be watched', () => {
     await controlPlane.createUser('limited', [...rules, rule('', 'serviceaccounts')]);
     await sink.until('accounts', 'existing default');
     await service.ready();
-    const version = { name: 'v1', served: true, storage: true, schema: { openAPIV3Schema: { type: 'object' } } };
-    const spec = {
-      group: 'example.com',
-      scope: 'Namespaced',
-      names: { kind: 'Widget', plural: 'widgets' },
-      versions: [version],
-    };
-    const crd = {
-      apiVersion: 'apiextensions.k8s.io/v1',
-      kind: 'CustomResourceDefinition',
-      metadata: { name: 'widgets.example.com' },
-      spec,
-    };
-    await controlPlane.installCrds(crd);
+    await controlPlane.installCrds(openCrd(widget.apiVersion, widget.kind, 'widgets'));
     await controlPlane.kube.apply({ ...widget, metadata: { namespace, name: 'w' } });
     await sink.until('widgets', 'created w');
     expect(linesWith(service.output(), 'Widget in')).toHaveLength(2);

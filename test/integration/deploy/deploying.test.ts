@@ -8,8 +8,9 @@ import { OPERATION } from 'onkube';
 import { eventually, simulateNodes, type SimulatedNodes } from 'onkube/testing';
 import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { DRUID, druidCluster, druidCrd } from '../../../infra/demo/stories/druid/objects.ts';
+import { openCrd } from '../../support/crds.ts';
 import { useControlPlane } from '../../support/index.ts';
-import { IMAGE, openCrd, projectOn, RBAC, watching } from './project.ts';
+import { IMAGE, projectOn, RBAC, watching } from './project.ts';
 
 const cp = useControlPlane({
   controllers: ['deployment', 'replicaset', 'garbagecollector', 'persistentvolumeclaim-protection-controller'],

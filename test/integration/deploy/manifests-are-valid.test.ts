@@ -6,8 +6,9 @@ import { eventually } from 'onkube/testing';
 import { describe, expect, it } from 'vitest';
 import { parse, parseAllDocuments } from 'yaml';
 import { pluralOf } from '../../../shared/deployment/plurals.ts';
+import { openCrd } from '../../support/crds.ts';
 import { PROJECT_ROOT, upstreamFile, useControlPlane } from '../../support/index.ts';
-import { IMAGE, openCrd, projectOn, watching } from './project.ts';
+import { IMAGE, projectOn, watching } from './project.ts';
 
 const cp = useControlPlane();
 const knative = upstreamFile('knative');

@@ -1,7 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import type { Manifest } from 'onkube';
 import type { ControlPlane } from 'onkube/testing';
 import { expect } from 'vitest';
 import { stringify } from 'yaml';
@@ -16,17 +15,6 @@ export const watching = (kubernetes: object, more: object = {}) => ({
   events: [{ kubernetes: { apiVersion: 'v1', kind: 'ConfigMap', ...kubernetes } }],
   ...more,
 });
-
-export const openCrd = (apiVersion: string, kind: string, plural: string, scope = 'Namespaced'): Manifest => {
-  const [group, name] = apiVersion.split('/');
-  const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
-  return {
-    apiVersion: 'apiextensions.k8s.io/v1',
-    kind: 'CustomResourceDefinition',
-    metadata: { name: `${plural}.${group}` },
-    spec: { group, scope, names: { kind, plural }, versions: [{ name, served: true, storage: true, schema }] },
-  };
-};
 
 interface ProjectOptions {
   name?: string;

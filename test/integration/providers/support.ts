@@ -6,6 +6,7 @@ import { deleteAll, type Deletion } from '../../../infra/cli/providers/delete.ts
 import { installAll } from '../../../infra/cli/providers/install.ts';
 import type { Asked } from '../../../infra/cli/providers/queue.ts';
 import { sampleRelease, sampleRepository, type Sample } from '../../../infra/demo/stories/provider-install/releases.ts';
+import { openCrd } from '../../support/crds.ts';
 import { onkube, tempFolder } from '../../support/index.ts';
 
 export type { Sample };
@@ -45,17 +46,9 @@ export function partsOf(name: string, namespace = `${name}-system`) {
 }
 
 /** Just enough of cert-manager's CRDs for its objects to be stored. Nothing issues a certificate. */
-export const certManagerCrds = ['Certificate', 'Issuer'].map((kind): Manifest => {
-  const plural = `${kind.toLowerCase()}s`;
-  const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
-  const versions = [{ name: 'v1', served: true, storage: true, schema }];
-  return {
-    apiVersion: 'apiextensions.k8s.io/v1',
-    kind: 'CustomResourceDefinition',
-    metadata: { name: `${plural}.cert-manager.io` },
-    spec: { group: 'cert-manager.io', scope: 'Namespaced', names: { kind, plural }, versions },
-  };
-});
+export const certManagerCrds = ['Certificate', 'Issuer'].map((kind) =>
+  openCrd('cert-manager.io/v1', kind, `${kind.toLowerCase()}s`),
+);
 
 export const repositoryOf = (...samples: Sample[]) => join(tempFolder(sampleRepository(samples)), 'releases');
 

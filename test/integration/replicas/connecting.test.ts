@@ -8,10 +8,10 @@ import { silentLog } from '../../../shared/telemetry/log.ts';
 import { onkube, spawnService, tempFolder } from '../../support/index.ts';
 import { NATS_SERVER, startNats } from '../../support/nats.ts';
 import { serviceFile } from '../../support/service-files.ts';
+import { linesWith } from '../../support/service-process.ts';
 import { startSink } from '../../support/sink.ts';
 
 const events = [{ cloudevent: { type: 'ping' } }];
-const linesWith = (output: string, text: string) => output.split('\n').filter((line) => line.includes(text));
 
 async function natsWith(config = '') {
   const nats = await startNats({ config });

@@ -8,21 +8,13 @@ import { describe, expect, it } from 'vitest';
 import { findProgram } from '../../../shared/testing/control-plane/binaries.ts';
 import { freePort, retryingPortClashes } from '../../../shared/testing/control-plane/ports.ts';
 import { openSandbox } from '../../../shared/testing/control-plane/sandbox.ts';
+import { openCrd } from '../../support/crds.ts';
 import { PROJECT_ROOT, runProgram, tempFolder, useControlPlane } from '../../support/index.ts';
 
 const CONFIG_MAP = { apiVersion: 'v1', kind: 'ConfigMap' };
 const configMap = (namespace, name) => ({ ...CONFIG_MAP, metadata: { namespace, name } });
 
-function crd(kind) {
-  const plural = `${kind.toLowerCase()}s`;
-  const version = { name: 'v1', served: true, storage: true, schema: { openAPIV3Schema: { type: 'object' } } };
-  return {
-    apiVersion: 'apiextensions.k8s.io/v1',
-    kind: 'CustomResourceDefinition',
-    metadata: { name: `${plural}.example.com` },
-    spec: { group: 'example.com', scope: 'Namespaced', names: { kind, plural }, versions: [version] },
-  };
-}
+const crd = (kind) => openCrd('example.com/v1', kind, `${kind.toLowerCase()}s`);
 
 async function processesUsing(folder) {
   const { stdout } = await runProgram('ps', ['-A', '-ww', '-o', 'args=']);

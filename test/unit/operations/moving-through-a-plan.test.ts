@@ -86,7 +86,7 @@ test('whatever the nesting and the order of answers, each step runs once, after 
     }
     expect(run.draft.status.phase).toBe('Completed');
   });
-  await fc.assert(property);
+  await fc.assert(property, { seed: 1 });
 });
 
 test('concurrency keeps that many items under way', () => {

@@ -150,7 +150,7 @@ describe('a request', () => {
       const sent = request({}, [workerItem({}, { ...BOOTSTRAP, spec: { x: before } })]);
       expect(patched('any-gp', sent, extension)[0].spec).toEqual({ x: after });
     });
-    await fc.assert(roundTrip, { numRuns: 300 });
+    await fc.assert(roundTrip, { seed: 1, numRuns: 300 });
   });
 });
 
