@@ -21,16 +21,22 @@ export async function objectsIn(controlPlane: ControlPlane, name?: string) {
       ...podSpec(),
       ...spec,
     });
+  const job = (name: string) =>
+    create('batch/v1', 'Job', { name }, { template: template(name, { ...podSpec(), restartPolicy: 'Never' }) });
   const podNames = async () =>
     (await kube.list({ apiVersion: 'v1', kind: 'Pod', namespace })).map(({ metadata }) => metadata.name);
   const events = async () =>
     (await kube.list({ apiVersion: 'v1', kind: 'Event', namespace }))
       .filter(({ reason }) => reason?.startsWith('Remediat'))
       .map(({ reason, involvedObject, message }) => `${reason} ${involvedObject.name}: ${message}`);
-  return { namespace, create, workload, owner, pod, podNames, events };
+  return { namespace, create, workload, owner, pod, job, podNames, events };
 }
 
 export const ready = { phase: 'Running', conditions: [{ type: 'Ready', status: 'True' }] };
+export const jobFailure = () => ({
+  startTime: new Date().toISOString(),
+  conditions: ['FailureTarget', 'Failed'].map((type) => ({ type, status: 'True' })),
+});
 export const optOut = { metadata: { annotations: { 'onkube.dev/remediate': 'false' } } };
 
 /** The object as it is now. */

@@ -7,7 +7,7 @@ import remediate from '../../../functions/remediate/handler.ts';
 import { nextSecond } from '../../support/alerts.ts';
 import { useControlPlane } from '../../support/index.ts';
 import { logTo } from '../../../shared/telemetry/log.ts';
-import { objectsIn, optOut, podSpec, ready, reread, rightsFor, template } from './objects.ts';
+import { jobFailure, objectsIn, optOut, podSpec, ready, reread, rightsFor, template } from './objects.ts';
 
 const controlPlane = useControlPlane({ controllers: ['deployment', 'replicaset'] });
 const live = (object: KubeObject) => reread(controlPlane, object);
@@ -247,15 +247,13 @@ describe.concurrent('a workload', () => {
 });
 
 it.concurrent('deletes a Job only if it has failed', async () => {
-  const { kube, create, answerTo } = await setUp({ action: 'delete-job' });
-  const spec = { template: template('report', { ...podSpec(), restartPolicy: 'Never' }) };
-  const job = await create('batch/v1', 'Job', { name: 'report' }, spec);
+  const { kube, job, answerTo } = await setUp({ action: 'delete-job' });
+  const report = await job('report');
   expect(await answerTo({ job_name: 'report' })).toMatch(/^Recovered/);
-  const conditions = ['FailureTarget', 'Failed'].map((type) => ({ type, status: 'True' }));
-  await kube.setStatus(job, { startTime: new Date().toISOString(), conditions });
+  await kube.setStatus(report, jobFailure());
   expect(await answerTo({ job: 'report' })).toMatch(/^ignored.*no usable label job_name/);
   expect(await answerTo({ job_name: 'report' })).toMatch(/^done/);
-  expect(await live(job)).toBeNull();
+  expect(await live(report)).toBeNull();
 });
 
 it.concurrent('grows a claim once for each alert, up to the cap', async () => {

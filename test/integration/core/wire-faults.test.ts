@@ -154,7 +154,7 @@ describe('a kind that cannot be watched', () => {
     await controlPlane.createUser('limited', [...rules, rule('', 'serviceaccounts')]);
     await sink.until('accounts', 'existing default');
     await service.ready();
-    await controlPlane.installCrds(openCrd(widget.apiVersion, widget.kind, 'widgets'));
+    await controlPlane.installCrds(openCrd(widget.apiVersion, widget.kind));
     await controlPlane.kube.apply({ ...widget, metadata: { namespace, name: 'w' } });
     await sink.until('widgets', 'created w');
     expect(linesWith(service.output(), 'Widget in')).toHaveLength(2);

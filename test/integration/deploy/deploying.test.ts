@@ -143,7 +143,7 @@ describe('deploy', { timeout: 180_000 }, () => {
     await once(client, 'secureConnect');
     client.destroy();
 
-    await cp.installCrds(openCrd('runtime.cluster.x-k8s.io/v1beta2', 'ExtensionConfig', 'extensionconfigs', 'Cluster'));
+    await cp.installCrds(openCrd('runtime.cluster.x-k8s.io/v1beta2', 'ExtensionConfig', { scope: 'Cluster' }));
     await project.deploy();
     expect(await project.objects('extensionconfigs')).toHaveLength(1);
     expect(await project.secret('hooks-tls')).toEqual(pair);
@@ -330,7 +330,7 @@ describe('doctor', { timeout: 180_000 }, () => {
   });
 
   it("checks a deployed service's accounts, and finds a plural that was guessed wrong", async () => {
-    await cp.installCrds(openCrd('example.com/v1', 'Cactus', 'cacti'));
+    await cp.installCrds(openCrd('example.com/v1', 'Cactus', { plural: 'cacti' }));
     const functions = { water: watching({ apiVersion: 'example.com/v1', kind: 'Cactus', finalizer: true }) };
     const project = projectOn(cp, functions, NO_VOLUME);
     const { name, namespace } = project;

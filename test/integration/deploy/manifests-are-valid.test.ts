@@ -22,7 +22,7 @@ const FUNCTIONS = {
   notify: { url: 'http://example.com', events: [{ alert: {} }] },
 };
 const deployment = { imagePullSecrets: ['registry'], allowFrom: ['monitoring'], resources: { limits: { cpu: 1 } } };
-const EXTENSION_CONFIG = openCrd('runtime.cluster.x-k8s.io/v1beta2', 'ExtensionConfig', 'extensionconfigs', 'Cluster');
+const EXTENSION_CONFIG = openCrd('runtime.cluster.x-k8s.io/v1beta2', 'ExtensionConfig', { scope: 'Cluster' });
 
 /** A warning, which is how Pod Security speaks of a Deployment, is an error here. */
 async function applyStrictly(target: string) {

@@ -1,6 +1,6 @@
 // No kubelet or controller runs here: the tests write the status of pods and budgets, and finish terminations.
 import { randomUUID } from 'node:crypto';
-import { nodes, refOf, type FunctionDefinition } from 'onkube';
+import { nodes, refOf, type FunctionDefinition, type Permission } from 'onkube';
 import { eventually, runFunction } from 'onkube/testing';
 import { beforeEach, describe, expect, it } from 'vitest';
 import cordonNode from '../../../functions/cordon-node/handler.ts';
@@ -10,6 +10,7 @@ import uncordonNode from '../../../functions/uncordon-node/handler.ts';
 import untaintNode from '../../../functions/untaint-node/handler.ts';
 import { stepEvent } from '../../../shared/operations/step-event.ts';
 import { useControlPlane } from '../../support/index.ts';
+import { permissionsOf } from '../../support/permissions.ts';
 
 const cp = useControlPlane();
 let namespace: string;
@@ -31,7 +32,7 @@ async function step<Data>(
 ) {
   const call = { id: randomUUID(), namespace, operation: 'op', operationUid, step: '/s', startedAt, round: 0 };
   const [run] = await runFunction(definition, stepEvent(call, { node, ...input }), {
-    controlPlane: await accountFor(definition.permissions),
+    controlPlane: await accountFor(permissionsOf(definition)),
     service: { name: service, namespace },
     dryRun,
   });
@@ -39,10 +40,9 @@ async function step<Data>(
 }
 
 const accounts = new Map<string, ReturnType<typeof cp.createUser>>();
-function accountFor(permissions: FunctionDefinition['permissions']) {
+function accountFor(permissions: Permission[]) {
   const key = JSON.stringify(permissions);
-  const account =
-    accounts.get(key) ?? cp.createUser(`step-${accounts.size}`, Array.isArray(permissions) ? permissions : []);
+  const account = accounts.get(key) ?? cp.createUser(`step-${accounts.size}`, permissions);
   accounts.set(key, account);
   return account;
 }

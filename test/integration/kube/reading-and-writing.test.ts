@@ -3,27 +3,11 @@ import { eventually } from 'onkube/testing';
 import { beforeAll, beforeEach, describe, expect, it } from 'vitest';
 import { z } from 'zod';
 import type { KubeOptions } from '../../../shared/kube/cluster.ts';
+import { openCrd } from '../../support/crds.ts';
 import { useControlPlane } from '../../support/index.ts';
 
-const crd = (kind: string, status = true) => ({
-  apiVersion: 'apiextensions.k8s.io/v1',
-  kind: 'CustomResourceDefinition',
-  metadata: { name: `${kind.toLowerCase()}s.example.com` },
-  spec: {
-    group: 'example.com',
-    scope: 'Namespaced',
-    names: { kind, plural: `${kind.toLowerCase()}s` },
-    versions: [
-      {
-        name: 'v1',
-        served: true,
-        storage: true,
-        subresources: status ? { status: {} } : {},
-        schema: { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } },
-      },
-    ],
-  },
-});
+const crd = (kind: string, status = true) =>
+  openCrd('example.com/v1', kind, { subresources: status ? { status: {} } : {} });
 
 const cp = useControlPlane();
 const CONFIG_MAP = { apiVersion: 'v1', kind: 'ConfigMap' } as const;

@@ -12,6 +12,7 @@ import handler from '../../../functions/provider-install/handler.ts';
 import { sampleRelease } from '../../../infra/demo/stories/provider-install/releases.ts';
 import { providerInstallCrd } from '../../../infra/manifests/crds.ts';
 import { tempFolder, useControlPlane } from '../../support/index.ts';
+import { permissionsOf } from '../../support/permissions.ts';
 import { commands, containerOf, CORE, HOME, infra, INSTALL, partsOf, writesDuring, type Sample } from './support.ts';
 
 const plane = useControlPlane({ crds: [providerInstallCrd] });
@@ -49,10 +50,7 @@ beforeAll(async () => {
   await plane.createNamespace(HOME);
   // The function's own permissions, and what its triggers add.
   const watching = { apiGroups: ['*'], resources: ['*'], verbs: ['watch'] };
-  account = await plane.createUser('service', [
-    watching,
-    ...(Array.isArray(handler.permissions) ? handler.permissions : []),
-  ]);
+  account = await plane.createUser('service', [watching, ...permissionsOf(handler)]);
 });
 
 describe('one run of the function', () => {

@@ -46,9 +46,7 @@ export function partsOf(name: string, namespace = `${name}-system`) {
 }
 
 /** Just enough of cert-manager's CRDs for its objects to be stored. Nothing issues a certificate. */
-export const certManagerCrds = ['Certificate', 'Issuer'].map((kind) =>
-  openCrd('cert-manager.io/v1', kind, `${kind.toLowerCase()}s`),
-);
+export const certManagerCrds = ['Certificate', 'Issuer'].map((kind) => openCrd('cert-manager.io/v1', kind));
 
 export const repositoryOf = (...samples: Sample[]) => join(tempFolder(sampleRepository(samples)), 'releases');
 

@@ -9,6 +9,7 @@ import {
 } from '../../../infra/demo/stories/rook/failovers.ts';
 import { CLAIM_TEMPLATE, monitorDeployment } from '../../../infra/demo/stories/rook/objects.ts';
 import { ScriptedRook } from '../../../infra/demo/stories/rook/scripted-rook.ts';
+import { permissionsOf } from '../../support/permissions.ts';
 import { mounting, TEN_MINUTES, useLiveClaims } from './live-claims.ts';
 import {
   annotate,
@@ -18,7 +19,6 @@ import {
   each,
   failoverEvent,
   markOf,
-  permissionsOf,
   play,
   sweep,
   until,

@@ -9,19 +9,8 @@ import { failoverWithoutNode } from '../../../infra/demo/stories/rook/failovers.
 import { monitorClaim } from '../../../infra/demo/stories/rook/objects.ts';
 import type { ScriptedRook } from '../../../infra/demo/stories/rook/scripted-rook.ts';
 import { upstreamFile } from '../../support/index.ts';
-import {
-  ageMark,
-  annotate,
-  claimsOf,
-  each,
-  failoverEvent,
-  markOf,
-  permissionsOf,
-  play,
-  SINCE,
-  sweep,
-  useRook,
-} from './support.ts';
+import { permissionsOf } from '../../support/permissions.ts';
+import { ageMark, annotate, claimsOf, each, failoverEvent, markOf, play, SINCE, sweep, useRook } from './support.ts';
 
 const { controlPlane, account, installed } = useRook(pvcCleanup);
 const MEMBERS = each('a b c', 'Member');

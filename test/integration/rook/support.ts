@@ -1,4 +1,4 @@
-import { EventType, type KubeObject, type Permission } from 'onkube';
+import { EventType, type KubeObject } from 'onkube';
 import { cloudEvent, resourceEvent, runFunction, type ControlPlaneOptions, type User } from 'onkube/testing';
 import { beforeAll, expect } from 'vitest';
 import pvcCleanup from '../../../functions/pvc-cleanup/handler.ts';
@@ -7,6 +7,7 @@ import { CEPH_CLUSTER, cephClusterCrd, CLAIM, DEPLOYMENT } from '../../../infra/
 import { ScriptedRook, type ScriptOptions } from '../../../infra/demo/stories/rook/scripted-rook.ts';
 import type { Envelope } from '../../../shared/events/envelope.ts';
 import { upstreamFile, useControlPlane } from '../../support/index.ts';
+import { permissionsOf } from '../../support/permissions.ts';
 
 export const crd = upstreamFile('rook/cephcluster-crd.yaml') ?? cephClusterCrd;
 export const SINCE = 'onkube.dev/orphaned-since';
@@ -16,10 +17,6 @@ const BARE: ControlPlaneOptions = {
   crds: [crd],
   apiServerArgs: ['--disable-admission-plugins=StorageObjectInUseProtection'],
 };
-
-export function permissionsOf(definition: { permissions?: unknown }, config = {}) {
-  return (definition.permissions as (config: object) => Permission[])(config);
-}
 
 /** A control plane, and an account that has only what the function declares. */
 export function useRook(definition: { permissions?: unknown }) {

@@ -22,7 +22,8 @@ import { ownCrds } from '../../../infra/manifests/crds.ts';
 import { stepEvent } from '../../../shared/operations/step-event.ts';
 import { nextSecond } from '../../support/alerts.ts';
 import { useControlPlane } from '../../support/index.ts';
-import { objectsIn, podSpec, ready, template } from '../alerts/objects.ts';
+import { permissionsOf } from '../../support/permissions.ts';
+import { jobFailure, objectsIn, podSpec, ready, template } from '../alerts/objects.ts';
 import { commands, CORE, infra, INSTALL } from '../providers/support.ts';
 import { changesOf, failoverEvent, play } from '../rook/support.ts';
 
@@ -133,12 +134,7 @@ describe.concurrent('functions on namespaced objects', { timeout: 600_000 }, () 
     const claim = await create('v1', 'PersistentVolumeClaim', { name: 'data' }, spec);
     await controlPlane.kube.setStatus(claim, { phase: 'Bound', capacity: { storage: '10Gi' } });
   }
-  async function failedJob({ create }: Objects) {
-    const spec = { template: template('report', { ...podSpec(), restartPolicy: 'Never' }) };
-    const job = await create('batch/v1', 'Job', { name: 'report' }, spec);
-    const conditions = ['FailureTarget', 'Failed'].map((type) => ({ type, status: 'True' }));
-    await controlPlane.kube.setStatus(job, { startTime: new Date().toISOString(), conditions });
-  }
+  const failedJob = async ({ job }: Objects) => controlPlane.kube.setStatus(await job('report'), jobFailure());
 
   it.each([
     [{ action: 'delete-job' }, { job_name: 'report' }, failedJob, 'delete Job'],
@@ -315,7 +311,6 @@ it.each([
   ['wait-endpoints', {}],
   ['recheck-node', { drain: true }],
 ])('%s has nothing to repeat, since it may only read', async (name, settings) => {
-  const { permissions } = await definitionOf(name);
-  const rules = typeof permissions === 'function' ? permissions(settings, { namespace: 'onkube-system' }) : permissions;
+  const rules = permissionsOf(await definitionOf(name), settings);
   expect(new Set(rules.flatMap(({ verbs }) => verbs))).toEqual(new Set(['get', 'list']));
 });

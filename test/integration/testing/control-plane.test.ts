@@ -10,15 +10,16 @@ import { freePort, retryingPortClashes } from '../../../shared/testing/control-p
 import { openSandbox } from '../../../shared/testing/control-plane/sandbox.ts';
 import { openCrd } from '../../support/crds.ts';
 import { PROJECT_ROOT, runProgram, tempFolder, useControlPlane } from '../../support/index.ts';
+import { linesWith } from '../../support/service-process.ts';
 
 const CONFIG_MAP = { apiVersion: 'v1', kind: 'ConfigMap' };
 const configMap = (namespace, name) => ({ ...CONFIG_MAP, metadata: { namespace, name } });
 
-const crd = (kind) => openCrd('example.com/v1', kind, `${kind.toLowerCase()}s`);
+const crd = (kind) => openCrd('example.com/v1', kind);
 
 async function processesUsing(folder) {
   const { stdout } = await runProgram('ps', ['-A', '-ww', '-o', 'args=']);
-  return stdout.split('\n').filter((line) => line.includes(folder));
+  return linesWith(stdout, folder);
 }
 
 describe('a local control plane', () => {
