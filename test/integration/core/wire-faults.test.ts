@@ -157,11 +157,14 @@ describe('a kind that cannot be watched', () => {
     await controlPlane.installCrds(openCrd(widget.apiVersion, widget.kind));
     await controlPlane.kube.apply({ ...widget, metadata: { namespace, name: 'w' } });
     await sink.until('widgets', 'created w');
+    // The event may come from the list, before the watch that follows it is logged.
+    await eventually(() => /"watching [^"]*Widget in/.test(service.output()));
     expect(linesWith(service.output(), 'Widget in')).toHaveLength(2);
     expect(linesWith(service.output(), 'are idle until that is allowed')).toHaveLength(1);
 
     await controlPlane.kubectl(['delete', 'crd', 'widgets.example.com']);
     await expect.poll(phases).toEqual(['watching', 'missing', 'watching']);
+    await sink.until('widgets', 'deleted w');
     expect(sink.lines('widgets')).toEqual(['created w', 'deleted w']);
   });
 });
